@@ -1,0 +1,116 @@
+"""The map: a directed graph with a position for each node and a length for each edge."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+METRES_PER_DEGREE = 111_195.0
+SHORTEST_EDGE = 1e-6  # Metres. Sparse matrices take an edge of length zero for no edge.
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+@dataclass(frozen=True, eq=False)
+class Streets:
+    """A map. Everywhere else a node is its index in `ids`, which are sorted.
+
+    Attributes:
+        ids: [node] the names that logs and files use.
+        position: [node, 2] longitude and latitude if `crs` is "degrees", otherwise x and y.
+        crs: "degrees", "metres" for a plane that is not tied to the Earth, or a projection.
+        graph: [node, node] edge lengths in metres. An edge's index is its position in `graph.data`.
+    """
+
+    ids: tuple[str, ...]
+    position: np.ndarray
+    crs: str
+    graph: csr_array
+
+    @classmethod
+    def from_edges(
+        cls,
+        positions: Mapping[str, tuple[float, float]],
+        edges: Iterable[tuple[str, str, float]],
+        *,
+        crs: str,
+    ) -> "Streets":
+        """Build a map from one-way edges. Self-loops go, and the shortest parallel edge stays."""
+        numbered = all(_INTEGER.fullmatch(name) for name in positions)
+        ids = sorted(positions, key=int) if numbered else sorted(positions)
+        index = {name: node for node, name in enumerate(ids)}
+        shortest: dict[tuple[int, int], float] = {}
+        for source, target, length in edges:
+            if source != target:
+                pair = index[source], index[target]
+                shortest[pair] = min(max(length, SHORTEST_EDGE), shortest.get(pair, np.inf))
+        ends = np.array(list(shortest), dtype=np.int32).reshape(-1, 2)
+        graph = csr_array((list(shortest.values()), tuple(ends.T)), shape=(len(ids), len(ids)))
+        graph.sort_indices()
+        return cls(tuple(ids), np.array([positions[name] for name in ids], float), crs, graph)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        """Each id's node."""
+        return {name: node for node, name in enumerate(self.ids)}
+
+    @cached_property
+    def json_ids(self) -> list[int] | list[str]:
+        """The ids as logs write them: numbers if they all are."""
+        if all(_INTEGER.fullmatch(name) for name in self.ids):
+            return [int(name) for name in self.ids]
+        return list(self.ids)
+
+    @cached_property
+    def metres(self) -> np.ndarray:
+        """[node, 2] positions on a plane, in metres east and north of the map's middle."""
+        return self.to_metres(self.position)
+
+    def to_metres(self, position: np.ndarray) -> np.ndarray:
+        """Put positions [..., 2] in this map's coordinates on the plane of `metres`."""
+        middle = self.position.mean(axis=0)
+        if self.crs != "degrees":
+            return position - middle
+        return (position - middle) * METRES_PER_DEGREE * [np.cos(np.radians(middle[1])), 1.0]
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """[edge] the node that each edge leaves."""
+        return np.repeat(np.arange(len(self)), np.diff(self.graph.indptr))
+
+    @property
+    def targets(self) -> np.ndarray:
+        """[edge] the node that each edge reaches."""
+        return self.graph.indices
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """[edge] metres."""
+        return self.graph.data
+
+    @cached_property
+    def _edge_keys(self) -> np.ndarray:
+        return self.sources * len(self) + self.targets
+
+    def edges(self, paths: np.ndarray) -> np.ndarray:
+        """[..., n - 1] the edges along paths [..., n]; -1 at a jump, and in padding of -1."""
+        keys = paths[..., :-1].astype(np.int64) * len(self) + paths[..., 1:]
+        real = paths[..., 1:] >= 0
+        found = np.searchsorted(self._edge_keys, keys[real]).clip(max=len(self._edge_keys) - 1)
+        edges = np.full(keys.shape, -1)
+        edges[real] = np.where(self._edge_keys[found] == keys[real], found, -1)
+        return edges
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the ids, positions and edges, whatever their order in a file."""
+        digest = hashlib.sha256("\0".join(self.ids).encode())
+        for array in (self.position, self._edge_keys, self.lengths):
+            digest.update(array.astype("<f8").tobytes())
+        return digest.hexdigest()
