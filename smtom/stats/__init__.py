@@ -1,0 +1,1 @@
+"""Scores, intervals, significance tests and calibration checks on plain arrays."""

@@ -1,0 +1,129 @@
+"""95% percentile intervals that resample whole clusters, such as agents.
+
+Bounds are NaN with fewer than two clusters. With few clusters, percentile intervals are somewhat
+too narrow. Resamples on which a statistic is undefined are left out.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from smtom.stats.clusters import cluster_index, cluster_sums
+from smtom.stats.metrics import average_precision
+
+_BATCH_ENTRIES = 1_000_000
+
+
+class Estimate(NamedTuple):
+    """A statistic of the data, with the bounds of its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+def mean_interval(
+    values: ArrayLike, clusters: ArrayLike | None = None, *, resamples: int = 2000, seed: int = 0
+) -> Estimate:
+    """The pooled mean of values [row]. Without clusters [row], single rows are resampled."""
+    values = np.asarray(values, float)
+    if values.ndim != 1:
+        raise ValueError(f"Give one value a row, not an array of shape {values.shape}.")
+    return ratio_interval(values, np.ones(len(values)), clusters, resamples=resamples, seed=seed)
+
+
+def ratio_interval(
+    numerator: ArrayLike,
+    denominator: ArrayLike,
+    clusters: ArrayLike | None = None,
+    *,
+    resamples: int = 2000,
+    seed: int = 0,
+) -> Estimate:
+    """The sum of numerator [row] over the sum of denominator [row]."""
+    above, below = cluster_sums(np.column_stack([numerator, denominator]), clusters).T.copy()
+
+    def ratio(drawn: np.ndarray) -> np.ndarray:
+        return above[drawn].sum(axis=-1) / below[drawn].sum(axis=-1)
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        value = float(above.sum() / below.sum())
+        return _estimate(value, ratio, len(above), len(above), resamples, seed)
+
+
+def f1_interval(
+    predicted: ArrayLike,
+    truth: ArrayLike,
+    clusters: ArrayLike | None,
+    *,
+    resamples: int = 2000,
+    seed: int = 0,
+) -> Estimate:
+    """F1 of predicted [row, place] against truth [row, place], with clusters [row]."""
+    predicted, truth = np.broadcast_arrays(np.asarray(predicted, bool), np.asarray(truth, bool))
+    places = tuple(range(1, truth.ndim))
+    hits = (predicted & truth).sum(axis=places)
+    positives = predicted.sum(axis=places) + truth.sum(axis=places)
+    return ratio_interval(2 * hits, positives, clusters, resamples=resamples, seed=seed)
+
+
+def average_precision_interval(
+    score: ArrayLike,
+    truth: ArrayLike,
+    clusters: ArrayLike | None,
+    *,
+    resamples: int = 1000,
+    seed: int = 0,
+) -> Estimate:
+    """Average precision of score [row, place] for truth [row, place], with clusters [row]."""
+    score, truth = np.broadcast_arrays(np.asarray(score, float), np.asarray(truth, bool))
+    index = cluster_index(clusters, len(truth))
+    value = average_precision(score, truth)
+    if np.isnan(value):
+        return Estimate(value, np.nan, np.nan)
+
+    # Recall moves only at the scores of true entries. Count, once, what each cluster adds at each
+    # of those thresholds; a resample is then a weighted sum of the counts, with nothing to sort.
+    thresholds = np.unique(-score[truth])
+    step = np.searchsorted(thresholds, -score.ravel())
+    owner = np.repeat(index, truth[0].size)
+    count = int(index.max()) + 1
+
+    def tally(kept: np.ndarray) -> csr_array:
+        ones = np.ones(kept.sum(), np.float32)
+        return csr_array((ones, (step[kept], owner[kept])), shape=(len(thresholds), count))
+
+    true, flagged = tally(truth.ravel()), tally(step < len(thresholds))
+
+    def precision(drawn: np.ndarray) -> np.ndarray:
+        weights = np.stack([np.bincount(row, minlength=count) for row in drawn], axis=1)
+        gained = (true @ weights.astype(np.float32)).astype(float)  # [threshold, resample]
+        called = (flagged @ weights.astype(np.float32)).astype(float).cumsum(axis=0)
+        found = gained.cumsum(axis=0)
+        return np.einsum("tr,tr->r", gained, found / np.maximum(called, 1)) / found[-1]
+
+    with np.errstate(invalid="ignore"):
+        return _estimate(value, precision, count, max(count, len(thresholds)), resamples, seed)
+
+
+def _estimate(
+    value: float,
+    statistic: Callable[[np.ndarray], np.ndarray],
+    clusters: int,
+    entries: int,
+    resamples: int,
+    seed: int,
+) -> Estimate:
+    """Bound a statistic of drawn clusters [resample, cluster] that holds `entries` a resample."""
+    if clusters < 2 or np.isnan(value):
+        return Estimate(value, np.nan, np.nan)
+    rng = np.random.default_rng(seed)
+    batch = max(1, _BATCH_ENTRIES // entries)
+    sizes = [min(batch, resamples - done) for done in range(0, resamples, batch)]
+    draws = np.concatenate([statistic(rng.integers(clusters, size=(n, clusters))) for n in sizes])
+    # Order statistics, since interpolating between infinite draws gives NaN.
+    low, high = np.nanquantile(draws, [0.025, 0.975], method="inverted_cdf")
+    return Estimate(value, float(low), float(high))
