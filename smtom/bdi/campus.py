@@ -46,19 +46,20 @@ PLACES: tuple[tuple[str, str, float, float], ...] = (
     ("warren_residences", "rest_home", 32.8837519, -117.2352498),
 )
 
-_SEED = 0
+_SEED = 4
 _NODES = 2800
 _ORIGIN = np.array([-117.238, 32.881])
 _SCALE = METRES_PER_DEGREE * np.array([0.8398, 1.0])  # The cosine of the origin's latitude.
 # Districts that have no place, in metres east and north of the origin.
 _OUTSKIRTS = ((-600, 250), (-650, -150), (-550, -650), (550, 250), (850, 0), (1000, -400))
 _DISTRICT_RADIUS = 330.0
-_HUB_SPACING = 150.0
-_BUILDINGS = 130
-_BUILDING_RADIUS = 70.0
+_HUB_SPACING = 160.0
+_HUB_RADIUS = 100.0  # How far from a hub its doors lie.
 _CLEARANCE = 5.0  # No path is shorter, and one that ends this near a junction joins it.
-_REACH = 160.0  # How far a path carries on to meet another.
-_THROUGH = 0.45  # The share of doors whose path carries on.
+_REACH = 260.0  # How far a path carries on to meet another.
+_THROUGH = 0.8  # The share of doors whose path carries on.
+_SLANT = 0.5  # How far a path that carries on may turn aside, in metres per metre.
+_WINDING = 0.3  # A path is longer than the straight line by up to this share.
 _CROSSING = 0.3  # The share of paths that cross the one that they meet.
 
 
@@ -128,19 +129,23 @@ def campus_streets() -> Streets:
     places = [(np.array([lon, lat]) - _ORIGIN) * _SCALE for _, _, lat, lon in PLACES]
     districts = [*places, *np.array(_OUTSKIRTS, float)]
     paths = _main_walks(districts, rng)
+    hubs = list(paths.points)
     for place in places:
         foot = paths.junction(*paths.nearest(place))
-        paths.join(foot, paths.add(place))
-    hubs = paths.points[: -2 * len(places)]
-    buildings = [_near(hubs, _HUB_SPACING / 2, rng) for _ in range(_BUILDINGS)]
+        door = paths.add(place)
+        paths.join(foot, door)
+        if rng.random() < _THROUGH:
+            _carry_on(paths, door, place - paths.points[foot], rng)
     while len(paths.points) < _NODES:
-        _side_path(paths, _near(buildings, _BUILDING_RADIUS, rng), rng)
+        _side_path(paths, _near(hubs, _HUB_RADIUS, rng), rng)
 
     degrees = (np.array(paths.points) / _SCALE + _ORIGIN).tolist()
     positions = {str(node): (round(x, 7), round(y, 7)) for node, (x, y) in enumerate(degrees)}
     edges = []
     for a, b in paths.ends:
-        length = round(_length(paths.points[a] - paths.points[b]), 3)
+        length = round(
+            _length(paths.points[a] - paths.points[b]) * (1 + _WINDING * rng.random()), 3
+        )
         edges += [(str(a), str(b), length), (str(b), str(a), length)]
     return Streets.from_edges(positions, edges, crs="degrees")
 
@@ -174,14 +179,16 @@ def _side_path(paths: _Footpaths, door: np.ndarray, rng: random.Random) -> None:
     heading = (door - foot) / _length(door - foot)
     if paths.ahead(foot, heading)[1] < _length(door - foot):
         return
-    if not (rng.random() < _THROUGH and _carry_on(paths, start, heading)):
+    if not (rng.random() < _THROUGH and _carry_on(paths, start, heading, rng)):
         paths.join(start, paths.add(door))
     if rng.random() < _CROSSING and paths.degree[start] < 4:
-        _carry_on(paths, start, -heading)
+        _carry_on(paths, start, -heading, rng)
 
 
-def _carry_on(paths: _Footpaths, start: int, heading: np.ndarray) -> bool:
-    """Join a node to the next path in this direction, if there is one within reach."""
+def _carry_on(paths: _Footpaths, start: int, heading: np.ndarray, rng: random.Random) -> bool:
+    """Join a node to the next path in about this direction, if there is one within reach."""
+    heading = _near([heading / _length(heading)], _SLANT, rng)
+    heading /= _length(heading)
     edge, distance = paths.ahead(paths.points[start], heading)
     if not 2 * _CLEARANCE < distance < _REACH:
         return False
