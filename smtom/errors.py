@@ -11,3 +11,7 @@ class ImpossibleTripError(SmtomError):
 
 class UnsupportedError(SmtomError):
     """A combination of assumptions, or of a model and a question, that has no correct answer."""
+
+
+class SmtomWarning(UserWarning):
+    """Something that a user should know about a result that was still produced."""

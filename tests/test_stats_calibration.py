@@ -105,14 +105,14 @@ def test_reliability_agrees_with_scikit_learn():
     curve = reliability(probabilities, truth, agents, bins=5)
     expected = calibration_curve(truth, probabilities, n_bins=5)
     np.testing.assert_allclose((curve.observed, curve.forecast), expected)
-    np.testing.assert_array_equal(curve.count, np.histogram(probabilities, curve.edges)[0])
+    np.testing.assert_array_equal(curve.size, np.histogram(probabilities, curve.edges)[0])
     plain = reliability(probabilities, truth, bins=5)
     assert (curve.high - curve.low > plain.high - plain.low).all()
 
 
 def test_reliability_of_categorical_forecasts_with_an_empty_bin():
     curve = reliability([[0, 1], [0.2, 0.8]], [1, 0], bins=3)
-    np.testing.assert_array_equal(curve.count, [2, 0, 2])
+    np.testing.assert_array_equal(curve.size, [2, 0, 2])
     np.testing.assert_array_equal(curve.observed, [0.5, np.nan, 0.5])
 
 

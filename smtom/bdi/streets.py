@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from pyproj import Transformer
 from scipy.sparse import csr_array
+
+from smtom.errors import SmtomError
 
 METRES_PER_DEGREE = 111_195.0
 SHORTEST_EDGE = 1e-6  # Metres. Sparse matrices take an edge of length zero for no edge.
@@ -78,6 +81,25 @@ class Streets:
         if self.crs != "degrees":
             return position - middle
         return (position - middle) * METRES_PER_DEGREE * [np.cos(np.radians(middle[1])), 1.0]
+
+    def from_degrees(self, position: np.ndarray) -> np.ndarray:
+        """Put longitudes and latitudes [..., 2] in this map's coordinates."""
+        return self._project(position, "FORWARD")
+
+    def to_degrees(self, position: np.ndarray) -> np.ndarray:
+        """The longitudes and latitudes of positions [..., 2] in this map's coordinates."""
+        return self._project(position, "INVERSE")
+
+    def _project(self, position: np.ndarray, direction: str) -> np.ndarray:
+        if self.crs == "degrees":
+            return position
+        if self.crs == "metres":
+            raise SmtomError(
+                "The map is in metres and names no projection, so latitudes and longitudes cannot "
+                "be placed on it. Give places by node, or add a `crs` attribute to the graph."
+            )
+        project = Transformer.from_crs("EPSG:4326", self.crs, always_xy=True).transform
+        return np.stack(project(position[..., 0], position[..., 1], direction=direction), axis=-1)
 
     @cached_property
     def sources(self) -> np.ndarray:

@@ -23,11 +23,11 @@ _ENOUGH_SURPRISES = 10  # Expected, in whole clusters, before their spread is tr
 
 
 class Reliability(NamedTuple):
-    """A reliability curve. An empty bin has count zero and NaN elsewhere.
+    """A reliability curve. An empty bin has size zero and NaN elsewhere.
 
     Attributes:
         edges: [bin + 1] a bin holds its lower edge, and the last bin both.
-        count: [bin] forecasts.
+        size: [bin] forecasts.
         forecast: [bin] their mean.
         observed: [bin] the share that came true.
         low: [bin] the lower bound of that share's 95% interval.
@@ -35,7 +35,7 @@ class Reliability(NamedTuple):
     """
 
     edges: np.ndarray
-    count: np.ndarray
+    size: np.ndarray
     forecast: np.ndarray
     observed: np.ndarray
     low: np.ndarray

@@ -1,0 +1,125 @@
+"""Logs in memory. What can be seen (`Trips`) is kept apart from what is true (`Labels`)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from smtom.errors import SmtomError
+
+
+@dataclass(frozen=True, eq=False)
+class Trips:
+    """One agent's trips in order, with nothing about its mind.
+
+    Attributes:
+        agent: its id, as the log gives it.
+        paths: [trip][step] nodes.
+        goals: [trip] the place where each path ends; -1 for a last trip that is still under way.
+        opens: [trip] whether the trip opens a spell. The first always does.
+        numbers: [trip] each trip's number among the agent's, from 0; skipped trips leave gaps.
+        lines: [trip] the line of `source` on which each begins, which also orders a log's trips.
+        source: the file that they came from, if any.
+    """
+
+    agent: str | int
+    paths: Sequence[np.ndarray]
+    goals: np.ndarray
+    opens: np.ndarray
+    numbers: np.ndarray
+    lines: np.ndarray
+    source: str = ""
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """[trip] nodes."""
+        return np.array([path[0] for path in self.paths], np.int64)
+
+    @property
+    def spells(self) -> np.ndarray:
+        """[trip] the number of each trip's spell."""
+        return self.opens.cumsum() - 1
+
+    @property
+    def spell_positions(self) -> np.ndarray:
+        """[trip] how many trips of its spell came before each."""
+        return np.arange(len(self)) - np.flatnonzero(self.opens)[self.spells]
+
+    def seen(self, reveals: Sequence[float]) -> np.ndarray:
+        """[trip, reveal] how many nodes each reveal shows. A trip under way is shown whole."""
+        if not all(0 <= reveal <= 1 for reveal in reveals):
+            raise SmtomError("A reveal is the share of a trip that is shown: give 0 to 1, as 0.5.")
+        length = np.array([len(path) for path in self.paths])[:, None]
+        shown = np.rint(np.round(length * np.asarray(reveals, float), 9))  # Halves go to even.
+        return np.where(self.goals[:, None] < 0, length, shown.clip(min=1)).astype(np.int64)
+
+    def select(self, kept: np.ndarray) -> "Trips":
+        """The trips with these rising indices. Each stays in its spell."""
+        return replace(
+            self,
+            paths=[self.paths[trip] for trip in kept],
+            goals=self.goals[kept],
+            opens=np.diff(self.spells[kept], prepend=-1) > 0,
+            numbers=self.numbers[kept],
+            lines=self.lines[kept],
+        )
+
+    def where(self, trip: int) -> str:
+        """The words with which an error names a trip."""
+        place = f"{self.source}, line {self.lines[trip]}: " if self.source else ""
+        return f"{place}agent {self.agent}, trip {self.numbers[trip]}"
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The truth about one agent, as far as it is known. It is for scoring and for the oracle.
+
+    Attributes:
+        desire: [trip, place].
+        belief: [trip, place] 1 for open.
+        character: its name.
+    """
+
+    desire: np.ndarray | None = None
+    belief: np.ndarray | None = None
+    character: str | None = None
+
+    def select(self, kept: np.ndarray) -> "Labels":
+        """The labels of the trips with these indices."""
+        desire, belief = (None if a is None else a[kept] for a in (self.desire, self.belief))
+        return Labels(desire, belief, self.character)
+
+
+class Agent(NamedTuple):
+    """One agent's part of a log."""
+
+    trips: Trips
+    labels: Labels
+
+    def select(self, kept: np.ndarray) -> "Agent":
+        """The trips with these rising indices, with their labels."""
+        return Agent(self.trips.select(kept), self.labels.select(kept))
+
+
+Log = Sequence[Agent]
+
+
+@dataclass(frozen=True, eq=False)
+class Attribution:
+    """What an observer makes of one agent's trips.
+
+    Attributes:
+        goal: [trip, reveal, place] P(goal | earlier trips, this trip's prefix).
+        closed: [trip, place] P(believed closed | earlier trips), if the observer has beliefs.
+        desire: [trip, place] the expected desire given earlier trips, if it has desires.
+        extras: further arrays by name, each [trip] or [trip, reveal].
+    """
+
+    goal: np.ndarray
+    closed: np.ndarray | None = None
+    desire: np.ndarray | None = None
+    extras: dict[str, np.ndarray] = field(default_factory=dict)

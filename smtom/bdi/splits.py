@@ -1,0 +1,103 @@
+"""The paper's six splits (its Table 5), or as many of them as a world can have."""
+
+from collections.abc import Iterable
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from smtom.bdi.logs import Agent
+from smtom.bdi.options import Options
+from smtom.bdi.randomness import stream
+from smtom.bdi.simulate import draw
+from smtom.bdi.world import World
+from smtom.errors import SmtomError
+
+TEST_SPLITS = ("test", "test_new_agent", "test_bh", "test_new_agent_bh")
+HELD_OUT_SPLITS = ("test_bh", "test_new_agent_bh")
+SPLITS = ("train", "val", *TEST_SPLITS)
+MOST_AGENTS = 20_000
+
+# For each group of agents: its splits with their trips a spell, then its held-out split.
+_GROUPS = {
+    "agent": ({"train": 17, "val": 4, "test": 4}, "test_bh"),
+    "new_agent": ({"test_new_agent": 4}, "test_new_agent_bh"),
+}
+_HELD_OUT_TRIPS = 16
+_PRIOR_SPELLS = 8
+_LARGEST_CATALOGUE = 32  # Beyond it, an agent does not meet every belief.
+
+
+def simulate(
+    world: World, *, agents: int = 15, seed: int = 0, splits: Iterable[str] = SPLITS
+) -> dict[str, list[Agent]]:
+    """Labelled logs by split, each of `agents` agents. Held-out splits need held-out beliefs.
+
+    Equally common characters take turns, and each agent meets each of a catalogue's equally common
+    beliefs once, in its own order. Anything else is drawn from the prior.
+    """
+    if not 1 <= agents <= MOST_AGENTS:
+        raise SmtomError(f"A split has from 1 to {MOST_AGENTS:,} agents, not {agents:,}.")
+    wanted, logs = set(splits), dict[str, list[Agent]]()
+    for name in wanted - set(SPLITS):
+        raise SmtomError(f"There is no split {name!r}. Choose from {', '.join(SPLITS)}.")
+    for group, (cuts, held_out) in _GROUPS.items():
+        key = f"{seed} {group}"
+        minds = _minds(world, agents, key)
+        if wanted & cuts.keys():
+            logs |= _cut(world, agents, cuts, minds, group, key)
+        if held_out in wanted and world.beliefs.held_out:
+            vectors = world.beliefs.vectors(world.beliefs.held_out.values())
+            beliefs = _each_once(vectors, agents, _HELD_OUT_TRIPS, f"{key} held out")
+            steady = world.replace(beliefs=world.beliefs.replace(switch_rate=0.0))
+            spells = [_HELD_OUT_TRIPS] * len(vectors)
+            draws = draw(steady, agents, spells, seed=f"{key} held out", do=minds | beliefs)
+            logs[held_out] = draws.log(world, name=group)
+    return {split: logs[split] for split in SPLITS if split in logs and split in wanted}
+
+
+def _minds(world: World, agents: int, key: str) -> dict[str, Tensor]:
+    """Interventions that give a group of agents the same characters, desires and homes anywhere."""
+    fixed = {}
+    if _even(world.character_probs) and agents >= len(world.characters):
+        fixed["character"] = torch.arange(agents) % len(world.characters)
+    first = draw(world, agents, [1], seed=f"{key} minds", do=fixed)
+    return {
+        "character": torch.tensor(first.character),
+        "desire": torch.tensor(first.desire),
+        "home": torch.tensor(first.home),
+    }
+
+
+def _cut(
+    world: World, agents: int, cuts: dict[str, int], minds: dict[str, Tensor], name: str, key: str
+) -> dict[str, list[Agent]]:
+    initial, whole = world.beliefs.initial(), sum(cuts.values())
+    steady = not (world.beliefs.learns or world.beliefs.switch_rate)
+    listed = isinstance(initial, Options) and 1 < len(initial.values) <= _LARGEST_CATALOGUE
+    if steady and listed and _even(initial.probs):
+        count = len(initial.values)
+        beliefs = _each_once(initial.values, agents, whole, key)
+    else:
+        count, beliefs = _PRIOR_SPELLS, {}
+    if steady:
+        spells = [whole] * count
+        owner = np.tile(np.repeat([*cuts], [*cuts.values()]), count)
+    else:  # A cut through a changing belief would open a spell on one that is not from the prior.
+        spells = [length for length, _ in product(cuts.values(), range(count))]
+        owner = np.repeat([*cuts], [length * count for length in cuts.values()])
+        if world.beliefs.switch_rate:
+            spells = [length * count for length in cuts.values()]
+    draws = draw(world, agents, spells, seed=key, do=minds | beliefs)
+    return {split: draws.log(world, np.flatnonzero(owner == split), name=name) for split in cuts}
+
+
+def _each_once(vectors: Tensor, agents: int, length: int, key: str) -> dict[str, Tensor]:
+    """Interventions that lead each agent through all beliefs, one a spell, in its own order."""
+    orders = stream("order", key).random((agents, len(vectors))).argsort(axis=1)
+    return {f"belief_{spell * length}": vectors[order] for spell, order in enumerate(orders.T)}
+
+
+def _even(probs: Tensor) -> bool:
+    return bool((probs == probs[0]).all())
