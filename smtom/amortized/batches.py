@@ -1,0 +1,85 @@
+"""What a network is shown, and what it is trained towards. A question is one trip asked about."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from smtom.bdi.streets import Streets
+
+
+class Prefixes(NamedTuple):
+    """The trips asked about. An answer at a cut may use only the nodes seen by that cut."""
+
+    nodes: Tensor  # [question, step] padded with -1 beyond the longest cut
+    edges: Tensor  # [question, step - 1] likewise
+    seen: Tensor  # [question, cut] how many nodes
+
+    @classmethod
+    def cut(cls, streets: Streets, routes: np.ndarray, seen: np.ndarray) -> "Prefixes":
+        """From padded routes [question, step], of which seen [question, cut] nodes are shown."""
+        routes = routes[:, : seen.max()]
+        nodes = np.where(np.arange(routes.shape[1]) < seen.max(axis=1)[:, None], routes, -1)
+        return cls(*(torch.from_numpy(a).long() for a in (nodes, streets.edges(nodes), seen)))
+
+
+class History(NamedTuple):
+    """The `online` recipe's evidence. Questions run over agents, then trips.
+
+    Entry t describes the trip before question t, so an answer may use entries 0 to t.
+    """
+
+    start: Tensor  # [agent, trip] a node; -1 before the first trip
+    goal: Tensor  # [agent, trip] a place; -1 likewise
+    route: Tensor  # [agent, trip, step] nodes, padded with -1
+    opens: Tensor  # [agent, trip] whether question t itself opens a spell
+
+    @classmethod
+    def before(cls, routes: np.ndarray, goals: np.ndarray, opens: np.ndarray) -> "History":
+        """From whole logs: routes [agent, trip, step], goals [agent, trip] and opens [trip]."""
+        route, goal = (torch.from_numpy(np.roll(a, 1, axis=1)) for a in (routes, goals))
+        route[:, 0], goal[:, 0] = -1, -1
+        return cls(route[..., 0].long(), goal.long(), route, torch.tensor(opens).expand(goal.shape))
+
+
+class Contexts(NamedTuple):
+    """The `paper` recipe's evidence: other trips of the same agent, as rows of `routes` or -1."""
+
+    routes: Tensor  # [row, step] nodes, padded with -1
+    random: Tensor  # [question, 10]
+    recent: Tensor  # [question, 5]
+
+
+class Batch(NamedTuple):
+    """All that a network sees."""
+
+    prefixes: Prefixes
+    history: History | Contexts
+
+
+class Targets(NamedTuple):
+    """The labels, which only the loss sees."""
+
+    goal: Tensor  # [question]
+    desire: Tensor  # [question, place]
+    belief: Tensor  # [question, place]
+    asked: Tensor  # [question] whether all earlier trips were made, so that there is a history
+    observed: Tensor  # [question] the chance that this trip is seen; zero if it was not made
+
+
+def padded(paths: Sequence[np.ndarray]) -> np.ndarray:
+    """[trip, step] paths, filled up with -1."""
+    routes = np.full((len(paths), max(map(len, paths), default=1)), -1, np.int32)
+    for route, path in zip(routes, paths, strict=True):
+        route[: len(path)] = path
+    return routes
+
+
+_Parts = TypeVar("_Parts", bound=tuple[Any, ...])
+
+
+def moved(parts: _Parts, device: torch.device) -> _Parts:
+    """A batch or its targets on a device."""
+    return type(parts)(*(p.to(device) if torch.is_tensor(p) else moved(p, device) for p in parts))

@@ -1,0 +1,183 @@
+"""A trained network with its world, and the folder that holds it. Loading executes nothing."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from smtom.amortized.networks import Mind, Network, as_mind, model_named
+from smtom.amortized.online import Online
+from smtom.amortized.paper import Paper
+from smtom.amortized.settings import Settings
+from smtom.bdi.logs import Attribution, Trips
+from smtom.bdi.randomness import seeded, threads
+from smtom.bdi.world import World
+from smtom.bdi.worldfile import load_world
+from smtom.errors import SmtomError
+
+FORMAT = 1
+CONFIG, WORLD, WEIGHTS, CURVE = "run.json", "world.toml", "weights.safetensors", "training.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A network's channels and prefix embeddings for one agent, so that they can be edited."""
+
+    network: Network
+    mind: Mind
+    z: Tensor
+    start: Tensor
+
+    @property
+    def desire(self) -> np.ndarray | None:
+        """[trip, place] π̂."""
+        return _array(self.mind.desire)
+
+    @property
+    def belief(self) -> np.ndarray | None:
+        """[trip, place] b̂ as the goal head gets it: 1 for open, with the loss's weighting."""
+        return _array(self.mind.belief)
+
+    @property
+    def closed(self) -> np.ndarray | None:
+        """[trip, place] P(closed), with the loss's weighting of closed places undone."""
+        if (belief := self.belief) is None:
+            return None
+        return (1 - belief) / (1 - belief + belief * float(self.network.closed_weight))
+
+    def goal(
+        self, *, desire: np.ndarray | None = None, belief: np.ndarray | None = None
+    ) -> np.ndarray:
+        """[trip, reveal, place] with channels [trip, place] replaced; NaN if no goal is left."""
+        with torch.no_grad(), threads(1):
+            logits = self.network.goal(self._edited(desire, belief), self.z, self.start)
+            return logits.double().softmax(-1).numpy()
+
+    def choice(
+        self,
+        nodes: np.ndarray,
+        *,
+        desire: np.ndarray | None = None,
+        belief: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """[trip, place] the choice rule alone, at nodes [trip]; zeros if no goal is left."""
+        return self.network.choice(self._edited(desire, belief), torch.tensor(nodes).long()).numpy()
+
+    def _edited(self, desire: np.ndarray | None, belief: np.ndarray | None) -> Mind:
+        edits = {"desire": desire, "belief": belief}
+        shape = len(self.start), len(self.network.world.places)
+        given = {
+            k: torch.tensor(v).float().expand(shape) for k, v in edits.items() if v is not None
+        }
+        for name in given.keys() - set(self.network.channels()):
+            raise SmtomError(f"The model {self.network.name!r} has no {name} channel to edit.")
+        return self.mind._replace(**given)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A trained network. It is an observer: call it with an agent's trips.
+
+    Attributes:
+        path: its folder.
+        network: on the CPU, ready to predict.
+        curve: losses and validation scores through training, a record for each period.
+    """
+
+    path: Path
+    network: Network
+    curve: list[dict[str, float]]
+
+    @property
+    def name(self) -> str:
+        """The model's name."""
+        return self.settings.model
+
+    @property
+    def settings(self) -> Settings:
+        """How it was trained."""
+        return self.network.settings
+
+    @property
+    def world(self) -> World:
+        """The world that it was trained for."""
+        return self.network.world
+
+    def require(self, world: World) -> None:
+        """Refuse a world that this run was not trained for."""
+        if differences := self.world.differences(world):
+            raise SmtomError(
+                f"The run {self.path} was trained for another world. They differ in: "
+                f"{'; '.join(differences)}. A run carries its world, so drop --world and --graph."
+            )
+
+    def read(self, trips: Trips, seen: np.ndarray, *, seed: int = 0) -> Reading:
+        """Encode an agent's trips at cuts [trip, reveal]. The seed draws `paper`'s contexts."""
+        recipe = Paper if self.settings.recipe == "paper" else Online
+        batch = recipe.ask(self.world, trips, seen, seed)
+        with torch.no_grad(), threads(1):
+            mind = as_mind(*self.network.infer_mind(batch))
+            z = self.network.encoders.prefix(batch.prefixes)
+        return Reading(self.network, mind, z, batch.prefixes.nodes[:, 0])
+
+    def __call__(self, trips: Trips, seen: np.ndarray) -> Attribution:
+        reading = self.read(trips, seen)
+        return Attribution(reading.goal(), reading.closed, reading.desire)
+
+
+def load_run(path: Path | str) -> Run:
+    """Open a run folder, on the CPU whatever it was trained on."""
+    path = Path(path)
+    settings = read_settings(path)
+    if not (path / WEIGHTS).exists():
+        raise SmtomError(f"{path} has not finished training. Run `amortize --resume --out {path}`.")
+    network = new_network(load_world(path / WORLD), settings)
+    with undamaged(path / WEIGHTS):
+        network.load_state_dict(load_file(path / WEIGHTS))
+    with undamaged(path / CURVE):
+        curve = json.loads((path / CURVE).read_bytes())
+    return Run(path, network.eval(), curve)
+
+
+def new_network(world: World, settings: Settings) -> Network:
+    """An untrained network."""
+    with seeded("weights", settings.seed):
+        return model_named(settings.model)(world, settings)
+
+
+def read_settings(path: Path) -> Settings:
+    """The settings of a run, finished or not."""
+    if not (path / CONFIG).is_file():
+        raise SmtomError(f"{path} is not a run: it has no {CONFIG}. `amortize --out` makes one.")
+    with undamaged(path / CONFIG):
+        config: dict[str, Any] = json.loads((path / CONFIG).read_bytes())
+        if config["format"] > FORMAT:
+            raise SmtomError(
+                f"{path} has run format {config['format']}, and this release reads up to {FORMAT}. "
+                "Upgrade smtom."
+            )
+        return Settings(**config["settings"])
+
+
+@contextmanager
+def undamaged(path: Path) -> Iterator[None]:
+    """Name the file if a block cannot make sense of it."""
+    try:
+        yield
+    except (SafetensorError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        raise SmtomError(
+            f"{path} is damaged or does not fit its model ({' '.join(str(error).split()):.200}). "
+            "Restore it from a copy, or train again."
+        ) from error
+
+
+def _array(values: Tensor | None) -> np.ndarray | None:
+    return None if values is None else values.double().numpy()
