@@ -1,0 +1,49 @@
+"""The command line: options and printing. Commands import what they need only when they run."""
+
+import warnings
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+from smtom.cli.amortize import amortize
+from smtom.cli.bound import btom_bound
+from smtom.cli.infer import infer
+from smtom.cli.simulate import simulate
+from smtom.errors import SmtomError, SmtomWarning
+
+
+class _Commands(click.Group):
+    """Prints what a user can mend as one message, without a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", SmtomWarning)
+            warnings.showwarning = lambda text, *_: click.echo(f"Warning: {text}", err=True)
+            try:
+                return super().invoke(ctx)
+            except SmtomError as error:
+                raise click.ClickException(str(error)) from error
+            except BrokenPipeError:
+                raise
+            except OSError as error:
+                where = f"{error.filename}: " if error.filename else ""
+                raise click.ClickException(f"{where}{error.strerror or error}.") from error
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
+@click.version_option(package_name="smtom")
+def main() -> None:
+    """From where people walk, infer what they want, believe closed and are heading for."""
+
+
+main.add_command(simulate)
+main.add_command(btom_bound)
+main.add_command(amortize)
+main.add_command(infer)
+for _name in ("compare", "draws", "whatif", "reproduce", "world", "fit", "check"):
+    if find_spec(f"smtom.cli.{_name}"):
+        main.add_command(getattr(import_module(f"smtom.cli.{_name}"), _name))

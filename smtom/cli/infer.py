@@ -1,0 +1,61 @@
+"""`infer`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from smtom.cli import options
+from smtom.cli.printing import print_json, print_table
+
+
+@click.command()
+@click.argument("log_file", metavar="LOG", type=options.FILE)
+@options.reveal
+@options.run
+@options.world
+@options.skip_invalid
+@options.seed
+@options.effort
+@options.workers
+@options.as_json
+def infer(log_file: Path, reveal: float, skip_invalid: bool, as_json: bool, **given: Any) -> None:
+    """Attribute a goal, closures and a desire to each trip of a log.
+
+    The posterior answers, unless --run names a network.
+    """
+    from smtom.bdi.logfile import read_log
+    from smtom.studies import inference
+
+    run = options.get_run(given)
+    world = options.get_world(given, run)
+    log = read_log(log_file, world, skip_invalid=skip_invalid)
+    observer = run or options.get_posterior(given, world)
+    found = inference.infer(
+        observer, log, reveal=reveal, workers=options.get_workers(given), progress=True
+    )
+    if as_json:
+        for record in inference.records(found):
+            print_json(record)
+    else:
+        rows = [
+            [
+                str(r["agent_id"]),
+                str(r["trip"]),
+                _top(r["goal"], 3),
+                _top(r["closed"], 2),
+                _top(r["desire"], 2),
+            ]
+            for r in inference.records(found)
+        ]
+        print_table([["agent", "trip", "goal", "believes closed", "desires"], *rows])
+    if run is None:
+        errors = (
+            f"{n} {float(found[f'{n}_error'].mean()):.4f}" for n in ("goal", "closed", "desire")
+        )
+        click.echo(f"Mean Monte Carlo error: {', '.join(errors)}", err=True)
+
+
+def _top(shares: dict[str, float] | None, count: int) -> str:
+    ranked = sorted((shares or {}).items(), key=lambda item: -item[1])[:count]
+    return ", ".join(f"{place} {share:.0%}" for place, share in ranked if share >= 0.005)

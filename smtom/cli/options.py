@@ -1,0 +1,160 @@
+"""Options that several commands share, and the objects that they stand for."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from smtom.amortized.runs import Run
+    from smtom.bdi.logs import Log
+    from smtom.bdi.world import World
+    from smtom.btom.posterior import Posterior
+    from smtom.studies.workers import Workers
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
+_Decorator = Callable[[Any], Any]
+
+
+def together(*options: _Decorator) -> _Decorator:
+    """Several options as one decorator."""
+
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _load_plugins(
+    _context: click.Context, _option: click.Parameter, paths: tuple[Path, ...]
+) -> None:
+    for path in paths:
+        from smtom.studies.plugins import load_plugin
+
+        load_plugin(path)
+
+
+plugin = click.option(
+    "--plugin",
+    type=FILE,
+    multiple=True,
+    expose_value=False,
+    callback=_load_plugins,
+    help="Run this Python file first, for its assumptions or networks. Can be repeated.",
+)
+graph = click.option(
+    "--graph", type=FILE, help="A GraphML map to replace the world's; places snap to it."
+)
+world = together(
+    click.option(
+        "--world", "world_file", type=FILE, help="A world file; the built-in world if left out."
+    ),
+    graph,
+    plugin,
+)
+agents = click.option(
+    "--agents", type=click.IntRange(1), default=15, help="Simulated agents in each split."
+)
+seed = click.option("--seed", type=click.IntRange(0), default=0, help="Fixes everything random.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results.")
+skip_invalid = click.option(
+    "--skip-invalid", is_flag=True, help="Leave out and count trips that do not fit the world."
+)
+data = together(
+    click.option(
+        "--data",
+        type=click.Path(exists=True, path_type=Path),
+        help="A folder of <split>.jsonl, or one log, in place of simulations.",
+    ),
+    skip_invalid,
+)
+data_world = click.option(
+    "--data-world", type=FILE, help="Simulate under this world, and infer under the other."
+)
+reveal = click.option(
+    "--reveal",
+    type=click.FloatRange(0, 1),
+    default=0.5,
+    help="The share of each finished trip that is shown.",
+)
+run = click.option(
+    "--run", "run_folder", type=FOLDER, help="A trained network's folder. It carries its world."
+)
+device = click.option(
+    "--device", type=click.Choice(["cpu", "cuda", "mps"]), default="cpu", help="Where to train."
+)
+effort = together(
+    click.option(
+        "--particles",
+        type=click.IntRange(1),
+        default=1000,
+        help="In each of the posterior's chains.",
+    ),
+    click.option(
+        "--chains",
+        type=click.IntRange(2),
+        default=2,
+        help="Independent runs of the posterior's sampler.",
+    ),
+)
+workers = together(
+    click.option(
+        "--jobs",
+        type=click.IntRange(1, 256),
+        default=1,
+        help="Local processes. Results do not depend on it.",
+    ),
+)
+
+
+def get_world(given: dict[str, Any], run: "Run | None" = None) -> "World":
+    """The world of --world and --graph. With a run it is the run's, which they must match."""
+    from smtom.bdi.graphml import read_graphml
+    from smtom.bdi.worldfile import load_world
+
+    if run is None:
+        return load_world(given["world_file"], graph=given["graph"])
+    if given["world_file"]:
+        run.require(load_world(given["world_file"], graph=given["graph"]))
+    elif given["graph"]:
+        run.require(run.world.on_map(read_graphml(given["graph"])))
+    return run.world
+
+
+def get_run(given: dict[str, Any]) -> "Run | None":
+    """The run of --run."""
+    from smtom.amortized.runs import load_run
+
+    return given["run_folder"] and load_run(given["run_folder"])
+
+
+def get_posterior(given: dict[str, Any], world: "World") -> "Posterior":
+    """The posterior of --particles, --chains and --seed."""
+    from smtom.btom.posterior import Posterior
+
+    return Posterior(world, given["particles"], given["chains"], given["seed"])
+
+
+def get_workers(given: dict[str, Any]) -> "Workers":
+    """The workers of --jobs."""
+    from smtom.studies.workers import Workers
+
+    return Workers(given["jobs"])
+
+
+def get_splits(given: dict[str, Any], world: "World", **changes: Any) -> "dict[str, Log]":
+    """The logs of --data, or those simulated with --agents, --seed and --data-world."""
+    from smtom.bdi.worldfile import load_world
+    from smtom.studies.datasets import load_splits
+
+    chosen = {name: given[name] for name in ("data", "agents", "seed", "skip_invalid")}
+    if given.get("data_world"):
+        chosen["data_world"] = load_world(given["data_world"], graph=given["graph"])
+    return load_splits(world, **chosen | changes)

@@ -1,0 +1,48 @@
+import pytest
+import torch
+from click.testing import CliRunner
+from worlds import tiny_world
+
+from smtom.amortized.settings import Settings
+from smtom.amortized.training import train
+from smtom.bdi.worldfile import save_world
+from smtom.cli import main
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SMTOM_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def world():
+    return tiny_world()
+
+
+@pytest.fixture(scope="session")
+def world_file(world, tmp_path_factory):
+    path = tmp_path_factory.mktemp("world") / "tiny.toml"
+    save_world(world, path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def run(world, tmp_path_factory):
+    """An online BDIBottleneck, briefly trained on the tiny world."""
+    return train(world, Settings.choose(steps=60), tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture
+def cli():
+    """Runs a command, and checks that it succeeds or, with `fails`, ends in a plain error."""
+
+    def invoke(*arguments, fails=False):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert (result.exit_code != 0) == fails, result.output
+        return result
+
+    return invoke
