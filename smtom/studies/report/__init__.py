@@ -1,0 +1,1 @@
+"""Results drawn for people: figures, and reports that open in a browser with no network."""
