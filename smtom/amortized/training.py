@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean
@@ -66,32 +67,52 @@ def train(
         progress: draw a progress bar on standard error.
     """
     out, where = Path(out), _device(device)
-    if not model_named(settings.model).channels():
-        settings = settings.model_copy(update={"head": "learned"})
+    with claim(out, world, settings, resume=resume, overwrite=overwrite) as fresh:
+        settings = _as_stored(settings)
+        if fresh:
+            _begin(out, world, settings, data)
+        if not (out / WEIGHTS).exists():
+            with threads(settings.threads):
+                _finish(out, new_network(world, settings).to(where), checkpoint_seconds, progress)
+        return load_run(out)
+
+
+@contextmanager
+def claim(
+    out: Path, world: World, settings: Settings, *, resume: bool, overwrite: bool
+) -> Iterator[bool]:
+    """Hold the lock of a folder that this run may be written to. Yields whether it begins anew."""
+    settings = _as_stored(settings)
     if out.is_file() or (out.is_dir() and any(out.iterdir()) and not _is_ours(out)):
         raise SmtomError(f"{out} exists and is not a run. Choose another name for --out.")
     out.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(out / _LOCK, timeout=0):
             if not (out / CONFIG).exists() or (overwrite and not resume):
-                _begin(out, world, settings, data)
+                yield True
             elif resume:
                 _require_same(out, world, settings)
+                yield False
             else:
                 raise SmtomError(
                     f"{out} already holds a run. Choose another --out, or pass --resume or "
                     "--overwrite."
                 )
-            if not (out / WEIGHTS).exists():
-                with threads(settings.threads):
-                    _finish(
-                        out, new_network(world, settings).to(where), checkpoint_seconds, progress
-                    )
-            return load_run(out)
     except Timeout:
         raise SmtomError(
             f"Another process is writing {out}. Wait, or choose another --out."
         ) from None
+
+
+def clear(out: Path) -> None:
+    """Remove the run in a claimed folder, first of all the file that makes it one."""
+    for name in (CONFIG, WEIGHTS, CHECKPOINT, CURVE, *(f"{split}.jsonl" for split in _SPLITS)):
+        (out / name).unlink(missing_ok=True)
+
+
+def _as_stored(settings: Settings) -> Settings:
+    bottleneck = model_named(settings.model).channels()
+    return settings if bottleneck else settings.model_copy(update={"head": "learned"})
 
 
 def _is_ours(out: Path) -> bool:
@@ -114,8 +135,7 @@ def _begin(out: Path, world: World, settings: Settings, data: Mapping[str, Log] 
             world, agents=settings.agents, seed=settings.data_seed, splits=_SPLITS
         )
         Paper(world, settings, logs.get("train", []), logs.get("val", []))
-    for name in (CONFIG, WEIGHTS, CHECKPOINT, CURVE, *(f"{split}.jsonl" for split in _SPLITS)):
-        (out / name).unlink(missing_ok=True)
+    clear(out)
     save_world(world, out / WORLD, overwrite=True)
     for split in _SPLITS if logs else ():
         write_log(logs[split], out / f"{split}.jsonl", world, split=split)

@@ -111,6 +111,11 @@ workers = together(
         default=1,
         help="Local processes. Results do not depend on it.",
     ),
+    click.option(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="A Dask scheduler, whose workers do the work in place of local processes.",
+    ),
 )
 
 
@@ -143,10 +148,12 @@ def get_posterior(given: dict[str, Any], world: "World") -> "Posterior":
 
 
 def get_workers(given: dict[str, Any]) -> "Workers":
-    """The workers of --jobs."""
+    """The workers of --jobs or --scheduler, which is asked at once whether it is there."""
     from smtom.studies.workers import Workers
 
-    return Workers(given["jobs"])
+    workers = Workers(given["jobs"], given["scheduler"])
+    workers.check()
+    return workers
 
 
 def get_splits(given: dict[str, Any], world: "World", **changes: Any) -> "dict[str, Log]":
