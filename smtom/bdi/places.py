@@ -1,6 +1,6 @@
 """The places that agents walk to, each in a category and on a node of the map."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -8,13 +8,14 @@ from functools import cached_property
 import numpy as np
 import torch
 from scipy.sparse.csgraph import dijkstra
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from smtom.bdi.streets import Streets
 from smtom.errors import SmtomError
 
 FARTHEST_SNAP = 500.0  # Metres from a place to the nearest node.
+MOST_PLACES = 2_000
+MOST_PAIRS = 20_000_000  # Of a node and a place. The planners keep tables of them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +42,15 @@ class Places:
     ) -> "Places":
         """Places from a name, a category's name and a node for each."""
         nodes = np.fromiter(nodes, np.int64)
-        if len(ids) < 2:
-            raise SmtomError("A world needs at least two places.")
-        taken: dict[int, str] = {}
-        for name, node in zip(ids, nodes.tolist(), strict=True):
-            if name in taken.values():
-                raise SmtomError(f"Two places are called {name!r}. Rename one.")
-            if node in taken:
-                raise SmtomError(
-                    f"The places {taken[node]!r} and {name!r} are both on node "
-                    f"{streets.ids[node]}, so trips to them look alike. Move or remove one."
-                )
-            taken[node] = name
+        if not 2 <= len(ids) <= MOST_PLACES:
+            raise SmtomError(f"A world needs at least two places, and at most {MOST_PLACES:,}.")
+        if len(ids) * len(streets) > MOST_PAIRS:
+            raise SmtomError(
+                f"{len(ids):,} places on {len(streets):,} nodes are too many: their product may be "
+                f"{MOST_PAIRS:,}. Use fewer places or a smaller map."
+            )
+        for _, text in clashes(streets, ids, nodes.tolist()):
+            raise SmtomError(text[0].upper() + text[1:])
         names = tuple(dict.fromkeys(categories))
         return cls(streets, tuple(ids), names, np.array([*map(names.index, categories)]), nodes)
 
@@ -97,10 +95,43 @@ class Places:
         """[node, place] metres along the shortest route; infinite where there is none."""
         return np.ascontiguousarray(dijkstra(self.streets.graph.T, indices=self.nodes).T)
 
+    def cut_off(self) -> list[str]:
+        """A sentence for each place that few nodes reach: under half of those that reach another."""
+        reach = np.isfinite(self.distance).sum(axis=0) - 1
+        return [
+            f"The place {self.ids[place]!r} is unreachable from all but {reach[place]:,} of the "
+            f"map's {len(self.streets) - 1:,} other nodes. Move it off node "
+            f"{self.streets.ids[self.nodes[place]]}, or connect that node."
+            for place in np.flatnonzero(2 * reach < max(reach.max(), 1))
+        ]
+
+
+def clashes(
+    streets: Streets, ids: Sequence[str], nodes: Sequence[int]
+) -> Iterator[tuple[int, str]]:
+    """Each place that has the name or the node of an earlier one, with what to do about it."""
+    names, taken = set[str](), dict[int, str]()
+    for place, (name, node) in enumerate(zip(ids, nodes, strict=True)):
+        if name in names:
+            yield place, f"two places are called {name!r}. Rename one."
+        elif node in taken:
+            both = f"the places {taken[node]!r} and {name!r} are both on node {streets.ids[node]}"
+            yield place, f"{both}, so trips to them look alike. Move or remove one."
+        names.add(name)
+        taken.setdefault(node, name)
+
+
+def nearest(streets: Streets, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[place] the metres to the nearest node, and that node, for positions [place, 2] on a map."""
+    metres = streets.to_metres(position)
+    finite = np.isfinite(metres).all(axis=1)  # A projection may not cover a position.
+    gaps, nodes = streets.tree.query(np.where(finite[:, None], metres, 0))
+    return np.where(finite, gaps, np.inf), nodes
+
 
 def snap(streets: Streets, names: Sequence[str], position: np.ndarray) -> np.ndarray:
     """[place] the nodes nearest to positions [place, 2] in the map's coordinates."""
-    gaps, nodes = KDTree(streets.metres).query(streets.to_metres(position))
+    gaps, nodes = nearest(streets, position)
     for name, gap in zip(names, gaps, strict=True):
         if gap > FARTHEST_SNAP:
             raise SmtomError(

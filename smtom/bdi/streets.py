@@ -4,11 +4,12 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
-from pyproj import Transformer
+from pyproj import CRS, Transformer
 from scipy.sparse import csr_array
+from scipy.spatial import KDTree
 
 from smtom.errors import SmtomError
 
@@ -63,6 +64,11 @@ class Streets:
         """Each id's node."""
         return {name: node for node, name in enumerate(self.ids)}
 
+    def find(self, name: str) -> int | None:
+        """The node with an id, even if a table has turned 12 into 12.0; None if there is none."""
+        node = self.index.get(name)
+        return self.index.get(re.sub(r"(?<=\d)[.,]0$", "", name.strip())) if node is None else node
+
     @cached_property
     def json_ids(self) -> list[int] | list[str]:
         """The ids as logs write them: numbers if they all are."""
@@ -75,11 +81,18 @@ class Streets:
         """[node, 2] positions on a plane, in metres east and north of the map's middle."""
         return self.to_metres(self.position)
 
+    @cached_property
+    def tree(self) -> KDTree:
+        """The nodes' `metres`, for finding the nearest."""
+        return KDTree(self.metres)
+
     def to_metres(self, position: np.ndarray) -> np.ndarray:
         """Put positions [..., 2] in this map's coordinates on the plane of `metres`."""
         middle = self.position.mean(axis=0)
-        if self.crs != "degrees":
+        if self.crs == "metres":
             return position - middle
+        if self.crs != "degrees":
+            return (position - middle) * CRS(self.crs).axis_info[0].unit_conversion_factor
         return (position - middle) * METRES_PER_DEGREE * [np.cos(np.radians(middle[1])), 1.0]
 
     def from_degrees(self, position: np.ndarray) -> np.ndarray:
@@ -98,7 +111,7 @@ class Streets:
                 "The map is in metres and names no projection, so latitudes and longitudes cannot "
                 "be placed on it. Give places by node, or add a `crs` attribute to the graph."
             )
-        project = Transformer.from_crs("EPSG:4326", self.crs, always_xy=True).transform
+        project = _from_degrees(self.crs).transform
         return np.stack(project(position[..., 0], position[..., 1], direction=direction), axis=-1)
 
     @cached_property
@@ -136,3 +149,8 @@ class Streets:
         for array in (self.position, self._edge_keys, self.lengths):
             digest.update(array.astype("<f8").tobytes())
         return digest.hexdigest()
+
+
+@cache
+def _from_degrees(crs: str) -> Transformer:
+    return Transformer.from_crs("EPSG:4326", crs, always_xy=True)
