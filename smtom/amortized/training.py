@@ -66,7 +66,7 @@ def train(
         checkpoint_seconds: the most work that an interruption loses.
         progress: draw a progress bar on standard error.
     """
-    out, where = Path(out), _device(device)
+    out, where = Path(out), device_named(device)
     with claim(out, world, settings, resume=resume, overwrite=overwrite) as fresh:
         settings = _as_stored(settings)
         if fresh:
@@ -119,7 +119,8 @@ def _is_ours(out: Path) -> bool:
     return (out / CONFIG).exists() or (out / _LOCK).exists()
 
 
-def _device(name: str) -> torch.device:
+def device_named(name: str) -> torch.device:
+    """The device, if this machine has it."""
     present = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.mps.is_available()}
     if not present.get(name):
         usable = " or ".join(kind for kind, found in present.items() if found)
@@ -200,7 +201,7 @@ def _finish(out: Path, network: Network, checkpoint_seconds: float, show: bool) 
 def _step(network: Network, recipe: Recipe, state: Progress) -> None:
     (batch, targets), device = recipe.batch(state.done), network.closed_weight.device
     with seeded("dropout", recipe.settings.seed, state.done):
-        losses = recipe.losses(network.train()(moved(batch, device)), moved(targets, device))
+        losses = recipe.losses(recipe.forward(network.train(), moved(batch, device)), moved(targets, device))
     state.optimiser.zero_grad()
     torch.stack(list(losses.values())).sum().backward()
     if not torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0).isfinite():

@@ -1,6 +1,6 @@
 """`amortize`."""
 
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,8 +36,9 @@ _KNOWS = {
 @click.command()
 @click.option(
     "--model",
-    default="bdi",
-    help="bdi, aux, context, goal, bdi-no-desire, bdi-no-belief, or a plugin's.",
+    default=["bdi"],
+    multiple=True,
+    help="bdi, aux, context, goal, bdi-no-desire, bdi-no-belief, or a plugin's. Can be repeated.",
 )
 @click.option(
     "--recipe",
@@ -79,58 +80,86 @@ _KNOWS = {
 @options.world
 @options.data
 @options.agents
-@options.seed
+@click.option(
+    "--seed",
+    type=click.IntRange(0),
+    default=[0],
+    multiple=True,
+    help="Fixes everything random. Can be repeated.",
+)
 @click.option(
     "--data-seed",
     type=click.IntRange(0),
-    help="The seed of the simulated splits; --seed if left out.",
+    help="The seed of the simulated splits; the first --seed if left out.",
 )
 @options.effort
 @options.workers
 @options.as_json
 def amortize(out: Path | None, resume: bool, score: bool, as_json: bool, **given: Any) -> None:
-    """Train a network, save it, and score it against the posterior."""
-    from smtom.amortized.training import train
+    """Train a network, save it, and score it against the posterior.
+
+    Repeat --model or --seed for a sweep: every model is trained with every seed, each into
+    OUT/MODEL-seedN, and all are scored on the same splits.
+    """
     from smtom.bdi.splits import SPLITS
     from smtom.studies.bound import score_run
+    from smtom.studies.sweep import Job, train_many
 
     if resume and out is None:
         raise click.UsageError("--resume needs the run's folder as --out.")
-    world, settings = _plan(given, out if resume else None)
-    posterior = options.get_posterior(given | {"seed": settings.data_seed}, world)
+    workers = options.get_workers(given)
+    world, plans = _plan(given, out if resume else None)
+    first, sweep = plans[0], len(plans) > 1
+    posterior = options.get_posterior(given | {"seed": first.data_seed}, world)
     logs = options.get_splits(
-        given, world, splits=SPLITS, agents=settings.agents, seed=settings.data_seed
+        given, world, splits=SPLITS, agents=first.agents, seed=first.data_seed
     )
-    out = out or _unused(settings)
+    out = out or _unused(f"{'sweep' if sweep else first.model}-{first.recipe}")
+    jobs = [Job(world, s, out / f"{s.model}-seed{s.seed}" if sweep else out, logs) for s in plans]
+    again = "repeat this command with" if sweep else "amortize"
     click.echo(
-        f"Training into {out}. After an interruption: amortize --resume --out {out}", err=True
+        f"Training into {out}. After an interruption: {again} --resume --out {out}", err=True
     )
     chosen = {name: given[name] for name in ("overwrite", "device", "checkpoint_seconds")}
-    run = train(world, settings, out, data=logs, resume=resume, progress=True, **chosen)
-    if score:
-        rows = score_run(
-            run, logs, posterior=posterior, workers=options.get_workers(given), progress=True
-        )
-        rows.attrs["run"] = str(out)
-        knows = _KNOWS[settings.recipe] if run.network.streams else "the prefix alone"
-        print_scores(rows, as_json=as_json, knows={run.name: knows})
+    trained = train_many(jobs, workers, resume=resume, progress=True, **chosen)
+    if not score:
+        return
+    runs = {run.path.name if sweep else run.name: run for run in trained}
+    rows = score_run(runs, logs, posterior=posterior, workers=workers, progress=True)
+    rows.attrs["run"] = str(out)
+    if sweep and as_json:
+        rows["run"] = rows["method"].map({name: str(run.path) for name, run in runs.items()})
+        rows["method"] = rows["method"].replace({name: run.name for name, run in runs.items()})
+    knows = {
+        name: _KNOWS[first.recipe] if run.network.streams else "the prefix alone"
+        for name, run in runs.items()
+    }
+    print_scores(rows, as_json=as_json, knows=knows)
 
 
-def _plan(given: dict[str, Any], resumed: Path | None) -> tuple["World", "Settings"]:
-    """The world and settings asked for. A resumed run supplies whatever was not typed again."""
+def _plan(given: dict[str, Any], resumed: Path | None) -> tuple["World", list["Settings"]]:
+    """The world and each run's settings. One resumed run supplies what was not typed again."""
+    from smtom.amortized.networks import model_named
     from smtom.amortized.runs import CONFIG, WORLD, read_settings
     from smtom.amortized.settings import Settings
 
     source = click.get_current_context().get_parameter_source
     typed = {name: given[name] for name in _SETTINGS if source(name) is not ParameterSource.DEFAULT}
-    if resumed is not None and (resumed / CONFIG).exists():
+    axes = {k: dict.fromkeys(typed.pop(k)) for k in ("model", "seed") if k in typed}
+    variants = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    for model in axes.get("model", ()):
+        model_named(model)
+    if len(variants) > 1:
+        typed.setdefault("data_seed", given["seed"][0])
+    elif resumed is not None and (resumed / CONFIG).exists():
         typed = read_settings(resumed).model_dump() | typed
         given = given | {"world_file": given["world_file"] or resumed / WORLD}
-    settings = Settings.choose(preset=given["preset"], **typed)
-    return options.get_world(given), settings
+    elif resumed is not None and any(resumed.glob(f"*/{CONFIG}")):
+        raise click.UsageError(f"{resumed} holds a sweep. Repeat its whole command with --resume.")
+    plans = [Settings.choose(preset=given["preset"], **typed | variant) for variant in variants]
+    return options.get_world(given), plans
 
 
-def _unused(settings: "Settings") -> Path:
-    name = f"{settings.model}-{settings.recipe}"
+def _unused(name: str) -> Path:
     paths = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
     return next(path for path in paths if not path.exists())

@@ -47,7 +47,7 @@ def btom_bound(
 
 
 def score_run(
-    run: Run,
+    run: Run | Mapping[str, Run],
     logs: Mapping[str, Log],
     *,
     posterior: Posterior | None = None,
@@ -55,17 +55,22 @@ def score_run(
     workers: Workers = SERIAL,
     progress: bool = False,
 ) -> pd.DataFrame:
-    """Scores of a network beside those of `informed`, `posterior` and `constant` on each split."""
-    posterior = posterior or Posterior(run.world)
-    run.require(posterior.world)
-    informed = tuned_informed(run.world, logs.get("val"), posterior.seed)
-    constant, tables = Constant.of(run.world), []
+    """Scores of a network beside those of `informed`, `posterior` and `constant` on each split.
+
+    Several runs, each under the name for its rows, are scored against one posterior.
+    """
+    runs = {run.name: run} if isinstance(run, Run) else run
+    posterior = posterior or Posterior(next(iter(runs.values())).world)
+    for each in runs.values():
+        each.require(posterior.world)
+    informed = tuned_informed(posterior.world, logs.get("val"), posterior.seed)
+    constant, tables = Constant.of(posterior.world), []
     for split, log in tested(logs).items():
-        known = truth(run.world, log)
+        known = truth(posterior.world, log)
         exact = attribute(posterior, log, reveals, workers=workers, progress=progress)
         tables += [
             score(informed.name, split, attribute(informed, log, reveals), known),
-            score(run.name, split, attribute(run, log, reveals), known, exact),
+            *(score(n, split, attribute(r, log, reveals), known, exact) for n, r in runs.items()),
             score(posterior.name, split, exact, known),
             score(constant.name, split, attribute(constant, log, reveals), known, exact),
         ]

@@ -16,7 +16,7 @@ from smtom.amortized.checkpoints import CHECKPOINT
 from smtom.amortized.networks import MODELS, Network, model_named
 from smtom.amortized.runs import CONFIG, WEIGHTS, Run, load_run
 from smtom.amortized.settings import Settings
-from smtom.amortized.training import claim, clear, train
+from smtom.amortized.training import claim, clear, device_named, train
 from smtom.bdi.logs import Log
 from smtom.bdi.world import ROLES, World
 from smtom.errors import SmtomError
@@ -57,6 +57,8 @@ def train_many(
     for out, count in Counter(Path(job.out).resolve() for job in jobs).items():
         if count > 1:
             raise SmtomError(f"{count} runs would be trained into {out}. Give each its own folder.")
+    if workers.scheduler is None:
+        device_named(device)
     options: dict[str, Any] = {"device": device, "checkpoint_seconds": checkpoint_seconds}
     rules = {"resume": resume, "overwrite": overwrite}
     with ExitStack() as locks:

@@ -123,6 +123,7 @@ def _on_cluster(
     """Each batch carries all it needs, so the scheduler can repeat any whose worker is lost."""
     with _connect(address) as client:
         from distributed import KilledWorker, as_completed
+        from distributed.comm import CommClosedError
 
         running, release, size = as_completed(loop=client.loop), version("smtom"), 1
         try:
@@ -143,7 +144,7 @@ def _on_cluster(
             raise SmtomError(
                 f"Several workers of {address} died on the same task. Give them more memory."
             ) from error
-        except (CancelledError, ConnectionError) as error:
+        except (CancelledError, CommClosedError, ConnectionError) as error:
             raise SmtomError(f"The scheduler at {address} was lost ({error}).") from error
 
 
