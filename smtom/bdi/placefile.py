@@ -37,7 +37,7 @@ class Entry(NamedTuple):
     @classmethod
     def parse(cls, where: str, cells: Mapping[str, object]) -> "Entry":
         """From a row of a CSV file or a table of a world file."""
-        text = {key: " ".join(str(cells.get(key, "")).split()) for key in COLUMNS}
+        text = {key: str(cells.get(key, "")) for key in COLUMNS}
         needed = ["id", "category"] + ["lat", "lon"] * bool(text["lat"] or text["lon"])
         for key in needed:
             if not text[key]:
@@ -47,8 +47,7 @@ class Entry(NamedTuple):
         degrees = None
         if text["lat"]:
             degrees = _degrees(where, "lon", text["lon"]), _degrees(where, "lat", text["lat"])
-        node = str(cells.get("node", "")).strip() or None
-        return cls(where, text["id"], text["category"], node, degrees)
+        return cls(where, text["id"], text["category"], text["node"] or None, degrees)
 
 
 def read_places(path: Path) -> list[Entry]:

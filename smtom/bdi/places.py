@@ -96,7 +96,7 @@ class Places:
         return np.ascontiguousarray(dijkstra(self.streets.graph.T, indices=self.nodes).T)
 
     def cut_off(self) -> list[str]:
-        """A sentence for each place that few nodes reach: under half of those that reach another."""
+        """A sentence for each place that under half as many nodes reach as reach another."""
         reach = np.isfinite(self.distance).sum(axis=0) - 1
         return [
             f"The place {self.ids[place]!r} is unreachable from all but {reach[place]:,} of the "

@@ -2,17 +2,18 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
-from pyproj import CRS, Transformer
+from pyproj import CRS, Geod, Transformer
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from smtom.errors import SmtomError
 
+MOST_NODES = 250_000
 METRES_PER_DEGREE = 111_195.0
 SHORTEST_EDGE = 1e-6  # Metres. Sparse matrices take an edge of length zero for no edge.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -37,7 +38,7 @@ class Streets:
     @classmethod
     def from_edges(
         cls,
-        positions: Mapping[str, tuple[float, float]],
+        positions: Mapping[str, Sequence[float]],
         edges: Iterable[tuple[str, str, float]],
         *,
         crs: str,
@@ -149,6 +150,16 @@ class Streets:
         for array in (self.position, self._edge_keys, self.lengths):
             digest.update(array.astype("<f8").tobytes())
         return digest.hexdigest()
+
+
+def straight_metres(ends: np.ndarray, crs: str) -> np.ndarray:
+    """[...] the distance between two positions [..., 2, 2], on the Earth if `crs` is tied to it."""
+    x, y = ends[..., 0], ends[..., 1]
+    if crs == "metres":
+        return np.hypot(x[..., 1] - x[..., 0], y[..., 1] - y[..., 0])
+    if crs != "degrees":  # A projection may be in feet, or stretch distances.
+        x, y = _from_degrees(crs).transform(x, y, direction="INVERSE")
+    return Geod(ellps="WGS84").inv(x[..., 0], y[..., 0], x[..., 1], y[..., 1])[2]
 
 
 @cache

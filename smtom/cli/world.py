@@ -1,11 +1,23 @@
 """`world init`, `world check` and `world show`."""
 
+import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from smtom.cli import options
+from smtom.cli.printing import print_json, print_table
+from smtom.errors import SmtomWarning
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from smtom.bdi.world import World
+
+_named_world = options.together(
+    click.argument("file", type=options.FILE, required=False), options.world
+)
 
 
 @click.group()
@@ -29,3 +41,70 @@ def init(out: Path, **given: Any) -> None:
 
     made = init_world(out, **given)
     click.echo(f"Wrote {out}: {len(made.places):,} places on {len(made.streets):,} nodes.")
+
+
+@world.command()
+@_named_world
+@options.as_json
+def check(as_json: bool, **given: Any) -> None:
+    """Describe a world, and name what is wrong with it. Any problem gives exit status 1."""
+    from smtom.studies.world_check import check_world
+
+    with warnings.catch_warnings(record=True, action="always", category=SmtomWarning) as caught:
+        loaded = _load(given)
+    rows = check_world(loaded)
+    problems = rows.attrs["problems"]
+    on_loading = [str(w.message) for w in caught if str(w.message) not in problems]
+    rows.attrs["notes"] = on_loading + rows.attrs["notes"]
+    if as_json:
+        print_json({**rows.attrs, "places": rows.to_dict("records")})
+    else:
+        _print_check(rows)
+    if problems:
+        raise SystemExit(1)
+
+
+@world.command()
+@_named_world
+@click.option("--out", type=options.NEW_FILE, default="world.png", help="PNG, SVG or PDF.")
+@options.overwrite
+def show(out: Path, overwrite: bool, **given: Any) -> None:
+    """Draw a world's streets and places."""
+    from smtom.studies.world_show import show_world
+
+    show_world(_load(given), out, overwrite=overwrite)
+    click.echo(f"Wrote {out}.")
+
+
+def _load(given: dict[str, Any]) -> "World":
+    if given["file"] and given["world_file"]:
+        raise click.UsageError("Give the world as FILE or with --world, not both.")
+    return options.get_world(given | {"world_file": given["file"] or given["world_file"]})
+
+
+def _print_check(rows: "pd.DataFrame") -> None:
+    found = rows.attrs
+    streets = "{nodes:,} nodes, {edges:,} edges, {one_way_edges:,} of them one-way"
+    trip = "{steps:,.1f} steps expected, {shortest_steps:,.1f} by the shortest route"
+    print_table(
+        [
+            ["map", streets.format(**found)],
+            ["strong components", f"{found['components']:,}"],
+            ["characters", ", ".join(found["characters"])],
+            *map(list, found["kinds"].items()),
+            ["a trip", trip.format(**found).replace("nan", "no")],
+        ]
+    )
+    click.echo()
+    cells = [
+        [place, category, node, f"{reach:.0%}", *(f"{n:,.1f}".replace("nan", "-") for n in steps)]
+        for place, category, node, reach, *steps in rows.itertuples(index=False)
+    ]
+    print_table([["place", "category", "node", "reached from", "steps", "shortest"], *cells])
+    click.echo()
+    for text in found["notes"]:
+        click.echo(f"Note: {text}")
+    for text in found["problems"]:
+        click.echo(f"Problem: {text}")
+    if not found["problems"]:
+        click.echo("No problems.")
