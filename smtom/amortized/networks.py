@@ -80,9 +80,7 @@ class Network(nn.Module):
         if self.has_rule or not mental:
             self.goal_head: nn.Module = _linear(z, places)
         else:
-            self.goal_head = nn.Sequential(
-                _linear(mental + z, 256), nn.ReLU(), _linear(256, places)
-            )
+            self.goal_head = _Mlp(mental, z, places)
 
         # Where the choice rule needs a channel that the model lacks, it gets the prior's mean.
         prior = draw(world, 4096, [1], seed="usual mind")
@@ -133,8 +131,8 @@ class Network(nn.Module):
             prior = safe_log(self.choice(mind, start)).float().to(z.device)
             return prior[:, None] + self.goal_head(z)
         read = [mind.context] if self.bypass else [mind.desire, mind.belief]
-        mental = [part[:, None].expand(-1, z.shape[1], -1) for part in read if part is not None]
-        return self.goal_head(torch.cat([*mental, z], -1))
+        mental = [part for part in read if part is not None]
+        return self.goal_head(torch.cat(mental, -1), z) if mental else self.goal_head(z)
 
     def forward(self, batch: Batch) -> Output:
         desire, belief, context = self.infer_mind(batch)
@@ -145,8 +143,8 @@ class Network(nn.Module):
 def as_mind(desire: Tensor | None, belief: Tensor | None, context: Tensor | None) -> Mind:
     """A mind from logits. The bounds keep every place possible in single precision."""
     return Mind(
-        None if desire is None else desire.softmax(-1).clamp(min=1e-20),
-        None if belief is None else belief.sigmoid().clamp(min=1e-20),
+        None if desire is None else desire.float().softmax(-1).clamp(min=1e-20),
+        None if belief is None else belief.float().sigmoid().clamp(min=1e-20),
         context,
     )
 
@@ -166,6 +164,19 @@ def _linear(inputs: int, outputs: int) -> nn.Linear:
     nn.init.xavier_uniform_(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
+
+
+class _Mlp(nn.Sequential):
+    """The paper's head on a mind [question, width] joined to prefixes [question, cut, width]."""
+
+    def __init__(self, mental: int, z: int, places: int) -> None:
+        super().__init__(_linear(mental + z, 256), nn.ReLU(), _linear(256, places))
+
+    def forward(self, mental: Tensor, z: Tensor) -> Tensor:  # type: ignore[override]
+        first, activation, last = self
+        of_mind, of_prefix = first.weight.split([mental.shape[-1], z.shape[-1]], 1)
+        once = nn.functional.linear(mental, of_mind, first.bias)  # For all of a question's cuts.
+        return last(activation(once[:, None] + nn.functional.linear(z, of_prefix)))
 
 
 class BDIBottleneck(Network):

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from smtom.amortized.batches import Batch, History, Prefixes, Targets, padded
-from smtom.amortized.networks import Network
+from smtom.amortized.networks import Network, Output
 from smtom.amortized.recipes import Recipe
 from smtom.amortized.settings import Settings
 from smtom.bdi.logs import Trips
@@ -105,6 +105,13 @@ class Online(Recipe):
             {"params": [w for w in weights if w in tables], "lr": rate * _EMBEDDING_BOOST},
         ]
         return torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
+
+    def forward(self, network: Network, batch: Batch) -> Output:
+        """Multiplies in bfloat16 on CPUs that have it. Weights and predictions stay in float32."""
+        native = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+        with torch.autocast("cpu", enabled=native):
+            output = network(batch)
+        return Output._make(None if logits is None else logits.float() for logits in output)
 
     def schedule(self, step: int) -> float:
         return min((step + 1) / min(100, 1 + self.steps // 10), 1.0, (1 - step / self.steps) / 0.7)

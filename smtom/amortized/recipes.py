@@ -46,6 +46,10 @@ class Recipe(ABC):
     def ends_period(self, done: int) -> bool:
         """Whether training is recorded, and validated, after this many steps."""
 
+    def forward(self, network: Network, batch: Batch) -> Output:
+        """The network's output for a training batch."""
+        return network(batch)
+
     def validate(self, network: Network, done: int) -> dict[str, float]:
         """Validation scores. If there is a "val_top1", the weights with the best one are kept."""
         return {}

@@ -201,7 +201,9 @@ def _finish(out: Path, network: Network, checkpoint_seconds: float, show: bool) 
 def _step(network: Network, recipe: Recipe, state: Progress) -> None:
     (batch, targets), device = recipe.batch(state.done), network.closed_weight.device
     with seeded("dropout", recipe.settings.seed, state.done):
-        losses = recipe.losses(recipe.forward(network.train(), moved(batch, device)), moved(targets, device))
+        losses = recipe.losses(
+            recipe.forward(network.train(), moved(batch, device)), moved(targets, device)
+        )
     state.optimiser.zero_grad()
     torch.stack(list(losses.values())).sum().backward()
     if not torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0).isfinite():
