@@ -1,6 +1,7 @@
 """Logs as files: JSON Lines as the paper's authors publish them, or CSV with a row per node."""
 
 import json
+import re
 import warnings
 from array import array
 from collections import Counter
@@ -76,7 +77,7 @@ class _Progress:
     trips: int = 0
     spells: int = 0
     spell: str | None = None
-    episode: float = -1
+    episode: int = -1
     under_way: tuple[int, str] | None = None  # The row of its last trip, and where that is.
 
     def enter(self, record: Record) -> None:
@@ -84,11 +85,11 @@ class _Progress:
         self.trips += 1
         if self.trips > MOST_TRIPS_AN_AGENT:
             raise Misfit(f"an agent may have {MOST_TRIPS_AN_AGENT:,} trips. Split this one's.")
-        episode = record.keys.get("episode_idx")
-        if episode is not None:
-            if type(episode) not in (int, float) or episode < 0 or episode % 1:
-                raise Misfit(f"episode_idx is {episode!r:.40}. Give a whole number from 0.")
-            if 0 < episode <= self.episode:
+        episode = None
+        if (given := record.keys.get("episode_idx")) is not None:
+            if not (digits := re.fullmatch(r"(\d{1,18})(\.0)?", str(given))):
+                raise Misfit(f"episode_idx is {given!r:.40}. Give a whole number from 0.")
+            if 0 < (episode := int(digits[1])) <= self.episode:
                 raise Misfit(
                     f"episode_idx goes from {self.episode} to {episode}. Count each spell's trips "
                     "from 0, and list an agent's trips once each, in order."

@@ -11,6 +11,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
+from unicodedata import normalize
 
 from smtom.bdi.csvfile import csv_rows, text_lines
 from smtom.errors import SmtomError, SmtomWarning
@@ -77,6 +78,8 @@ def _from_json(path: Path) -> Iterator[Record]:
         agent, nodes, spell = keys.get("agent_id"), keys.get("path"), keys.get("spell")
         if isinstance(agent, float) and agent.is_integer():
             agent = int(agent)
+        if isinstance(agent, str):
+            agent = normalize("NFC", agent)
         if type(agent) not in (str, int) or agent == "":
             raise SmtomError(f'{where}: the trip needs an "agent_id", as text or a whole number.')
         if not (isinstance(nodes, list) and nodes):
@@ -107,7 +110,7 @@ def _from_csv(path: Path) -> Iterator[Record]:
         if "" in cells.values():
             for column in (c for c, cell in cells.items() if not cell and c != "arrived"):
                 raise SmtomError(f"{path}, line {line}: the {column} is empty. Fill it in.")
-        agent, name, spell = cells["agent"], cells["trip"], cells.get("spell")
+        agent, name, spell = normalize("NFC", cells["agent"]), cells["trip"], cells.get("spell")
         now = latest.get(agent)
         if now is None:
             now = latest[agent] = _Open(Record(agent, [], array("i"), name=name, spell=spell))

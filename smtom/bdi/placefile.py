@@ -1,11 +1,13 @@
 """Places as people list them, by node or by latitude and longitude, and their way onto a map."""
 
 import math
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -53,7 +55,11 @@ class Entry(NamedTuple):
 def read_places(path: Path) -> list[Entry]:
     """The rows of a CSV file with the columns id, category, and node or lat and lon."""
     rows = islice(csv_rows(path, COLUMNS, ["id", "category"]), MOST_PLACES + 1)
-    return [Entry.parse(f"{path}, line {line}", cells) for line, cells in rows]
+    entries = [Entry.parse(f"{path}, line {line}", cells) for line, cells in rows]
+    return [
+        e._replace(id=normalize("NFC", e.id), category=normalize("NFC", e.category))
+        for e in entries
+    ]
 
 
 def locate(
@@ -80,7 +86,8 @@ def locate(
         raise SmtomError("\n".join(problems[:_LISTED] + more))
     spelling: dict[str, str] = {}
     for entry in entries:
-        if (first := spelling.setdefault(entry.category.lower(), entry.category)) != entry.category:
+        letters = re.sub(r"[\s._-]", "", normalize("NFKC", entry.category).lower())
+        if (first := spelling.setdefault(letters, entry.category)) != entry.category:
             _warn(entry, f"{entry.category!r} and {first!r} count as two categories.")
     return Places.on_nodes(streets, ids, [entry.category for entry in entries], nodes)
 
