@@ -1,5 +1,6 @@
 """`btom-bound`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,11 +17,18 @@ from smtom.cli.printing import print_scores
 @options.seed
 @options.effort
 @options.workers
+@click.option(
+    "--out", type=options.NEW_FOLDER, help="Also draw the results, as a report in this folder."
+)
+@options.overwrite
 @options.as_json
-def btom_bound(as_json: bool, **given: Any) -> None:
+def btom_bound(out: Path | None, overwrite: bool, as_json: bool, **given: Any) -> None:
     """Score the exact and heuristic observers on the test splits."""
+    from smtom.files import refuse_existing
     from smtom.studies import bound
 
+    if out:
+        refuse_existing(out, overwrite=overwrite)
     world = options.get_world(given)
     posterior = options.get_posterior(given, world)
     logs = options.get_splits(given, world)
@@ -28,3 +36,7 @@ def btom_bound(as_json: bool, **given: Any) -> None:
     if given["data_world"]:
         rows.attrs["misspecified"] = list(logs)
     print_scores(rows, as_json=as_json)
+    if out:
+        from smtom.studies.report.exact import report_bound
+
+        click.echo(f"The report is {report_bound(rows, out, overwrite=overwrite)}", err=True)

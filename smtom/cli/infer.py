@@ -18,15 +18,24 @@ from smtom.cli.printing import print_json, print_table
 @options.seed
 @options.effort
 @options.workers
+@click.option(
+    "--out", type=options.NEW_FOLDER, help="Also draw the results, as a report in this folder."
+)
+@options.overwrite
 @options.as_json
-def infer(log_file: Path, reveal: float, skip_invalid: bool, as_json: bool, **given: Any) -> None:
+def infer(
+    log_file: Path, reveal: float, out: Path | None, skip_invalid: bool, as_json: bool, **given: Any
+) -> None:
     """Attribute a goal, closures and a desire to each trip of a log.
 
     The posterior answers, unless --run names a network.
     """
     from smtom.bdi.logfile import read_log
+    from smtom.files import refuse_existing
     from smtom.studies import inference
 
+    if out:
+        refuse_existing(out, overwrite=given["overwrite"])
     run = options.get_run(given)
     world = options.get_world(given, run)
     log = read_log(log_file, world, skip_invalid=skip_invalid)
@@ -54,6 +63,11 @@ def infer(log_file: Path, reveal: float, skip_invalid: bool, as_json: bool, **gi
             f"{n} {float(found[f'{n}_error'].mean()):.4f}" for n in ("goal", "closed", "desire")
         )
         click.echo(f"Mean Monte Carlo error: {', '.join(errors)}", err=True)
+    if out:
+        from smtom.studies.report.exact import report_inference
+
+        page = report_inference(observer, log, found, out, overwrite=given["overwrite"])
+        click.echo(f"The report is {page}", err=True)
 
 
 def _top(shares: dict[str, float] | None, count: int) -> str:

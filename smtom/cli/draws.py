@@ -1,0 +1,54 @@
+"""`draws`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from smtom.cli import options
+from smtom.cli.printing import print_json, print_table
+
+
+@click.command()
+@click.argument("log_file", metavar="LOG", type=options.FILE)
+@click.option("--agent", help="Its id in the log; needed if there are several.")
+@click.option("--out", type=options.NEW_FILE, required=True, help="The netCDF file, such as a.nc.")
+@options.overwrite
+@click.option("--particles", type=click.IntRange(1), default=1000, help="Draws in each chain.")
+@click.option(
+    "--chains", type=click.IntRange(2), default=4, help="Independent runs of the sampler."
+)
+@options.world
+@options.skip_invalid
+@options.seed
+@options.workers
+@options.as_json
+def draws(
+    log_file: Path, agent: str | None, out: Path, overwrite: bool, as_json: bool, **given: Any
+) -> None:
+    """Save posterior draws of an agent's character, preferences and beliefs, for ArviZ."""
+    from smtom.bdi.logfile import read_log
+    from smtom.files import refuse_existing
+    from smtom.studies.draws import convergence, posterior_draws, write_draws
+
+    refuse_existing(out, overwrite=overwrite)
+    world = options.get_world(given)
+    log = read_log(log_file, world, skip_invalid=given["skip_invalid"])
+    posterior, workers = options.get_posterior(given, world), options.get_workers(given)
+    drawn = posterior_draws(posterior, log, agent, workers=workers)
+    write_draws(drawn, out, overwrite=overwrite)
+    checks = convergence(drawn)
+    shares = drawn["posterior"]["character"].mean(("chain", "draw")).to_series().to_dict()
+    if as_json:
+        print_json(
+            {"file": str(out), "character": shares, "convergence": checks.to_dict("records")}
+        )
+        return
+    click.echo(f"Wrote {posterior.chains} chains of {posterior.particles:,} draws to {out}.\n")
+    print_table([["character", "probability"], *([n, f"{p:.3f}"] for n, p in shares.items())])
+    click.echo()
+    rows = [
+        [row.variable, *([f"{row.r_hat:.3f}", f"{row.ess:,.0f}"] if row.ess > 0 else ["fixed", ""])]
+        for row in checks.itertuples()
+    ]
+    print_table([["variable", "worst R-hat", "least ESS"], *rows])

@@ -1,0 +1,105 @@
+"""Long tables of scores, laid out as text for people to read."""
+
+import math
+from collections.abc import Sequence
+
+import pandas as pd
+
+HEADINGS = {
+    "top1": "Top-1",
+    "mean_top1": "Top-1, mean over reveals",
+    "mean_log_loss": "Log loss",
+    "kl_to_posterior": "KL from the posterior, nats",
+    "mean_kl_to_posterior": "Goal KL from posterior",
+    "closed_f1": "Closed F1",
+    "closed_pr_auc": "Closed PR-AUC",
+    "closed_brier": "Closed Brier",
+    "closed_mae_to_posterior": "Closed gap to posterior",
+    "desire_kl": "Desire KL",
+    "desire_kl_to_posterior": "Desire KL from posterior",
+}
+GOAL = ("top1", "mean_log_loss", "mean_kl_to_posterior")
+MIND = ("closed_f1", "closed_pr_auc", "closed_brier", "closed_mae_to_posterior", "desire_kl")
+PAIRED = ("mean_top1", "mean_log_loss", "closed_brier", "desire_kl")
+
+
+def split_title(split: str, misspecified: Sequence[str]) -> str:
+    """A split's name, marked if its beliefs are outside the posterior's prior."""
+    return f"{split} (misspecified)" if split in misspecified else split
+
+
+def score_grid(rows: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    """One split's scores, a row for each method."""
+    return _grid(rows, metrics, [_estimate(row) for _, row in rows.iterrows()])
+
+
+def gap_grid(gaps: pd.DataFrame) -> pd.DataFrame:
+    """One split's shares of the gap from the constant to the posterior."""
+    return _grid(gaps, MIND, [_estimate(row, "{:.0%}") for _, row in gaps.iterrows()])
+
+
+def difference_grid(differences: pd.DataFrame) -> pd.DataFrame:
+    """One split's paired differences, starred where Holm's p-value is below 0.05."""
+    pairs = differences.assign(method=differences["method"] + " − " + differences["minus"])
+    cells = [_estimate(row) + " *" * (row["p_holm"] < 0.05) for _, row in pairs.iterrows()]
+    return _grid(pairs, PAIRED, cells)
+
+
+def spread_grid(spread: pd.DataFrame) -> pd.DataFrame:
+    """One split's means and standard deviations over seeds."""
+    cells = [
+        f"{_form(row.metric)} ± {_form(row.metric)} ({row.runs} runs)".format(row.mean, row.sd)
+        for row in spread.itertuples()
+    ]
+    return _grid(spread, PAIRED, cells)
+
+
+def calibration_grid(tests: pd.DataFrame) -> pd.DataFrame:
+    """One split's calibration tests, with the worst check where one fails at the 5% level."""
+
+    def verdict(row: pd.Series) -> str:
+        if math.isnan(row["p_value"]):
+            return str(row["check"])
+        level = "p < 0.001" if row["p_value"] < 0.001 else f"p = {row['p_value']:.3f}"
+        check = row["check"]
+        if check == "sharpness":
+            check = "too wide" if row["z"] > 0 else "too narrow"
+        return f"{level}: {check}" if row["p_value"] < 0.05 else level
+
+    headings = {"goal": "Goal calibration", "closed": "Closed calibration"}
+    cells = [verdict(row) for _, row in tests.iterrows()]
+    return _pivot(tests["method"], tests["forecast"].map(headings), cells, [*headings.values()])
+
+
+def _form(metric: str) -> str:
+    return "{:.1%}" if metric.endswith("top1") else "{:.3f}"
+
+
+def _estimate(row: pd.Series, form: str | None = None) -> str:
+    value, low, high = map((form or _form(row["metric"])).format, row[["value", "low", "high"]])
+    if math.isnan(row["value"]):
+        return "undefined"
+    return value if math.isnan(row["low"]) else f"{value} [{low.strip('%')}, {high.strip('%')}]"
+
+
+def _grid(rows: pd.DataFrame, metrics: Sequence[str], cells: list[str]) -> pd.DataFrame:
+    reveals = rows["reveal"] if "reveal" in rows else [math.nan] * len(rows)
+    headings = [
+        HEADINGS.get(metric, "") + ("" if math.isnan(reveal) else f" at {100 * reveal:g}%")
+        for metric, reveal in zip(rows["metric"], reveals, strict=True)
+    ]
+    order = [
+        h for m in metrics for h, own in zip(headings, rows["metric"], strict=True) if own == m
+    ]
+    return _pivot(rows["method"], headings, cells, order)
+
+
+def _pivot(
+    methods: Sequence[str], headings: Sequence[str], cells: list[str], order: list[str]
+) -> pd.DataFrame:
+    table: dict[str, dict[str, str]] = {}
+    for method, heading, cell in zip(methods, headings, cells, strict=True):
+        if heading in order:
+            table.setdefault(method, {"Method": method})[heading] = cell
+    columns = [heading for heading in dict.fromkeys(order) if heading in set(headings)]
+    return pd.DataFrame([*table.values()], columns=["Method", *columns]).fillna("")
