@@ -9,6 +9,7 @@ from smtom.bdi.world import World
 # Stand-ins for log 0 that survive being multiplied by a count of zero. Where a goal's weight and
 # the total are both zero, the first outweighs the second. Any sum below `_IMPOSSIBLE` means −inf.
 _NO_WEIGHT, _NO_TOTAL, _IMPOSSIBLE = -1e200, -1e100, -1e150
+_CHUNK = 1_000_000  # Numbers in the choice rule's weights for several starts.
 
 
 class Visits:
@@ -20,7 +21,7 @@ class Visits:
         self.world = world
         if world.choice.uses_start:  # A term for each distinct trip.
             trips, term = np.unique(np.column_stack([starts, goals]), axis=0, return_inverse=True)
-            self._from = {s: trips[trips[:, 0] == s, 1] for s in np.unique(starts).tolist()}
+            self._trips = torch.from_numpy(trips)
             terms = [(term.ravel(), 1)]
         else:  # A term for each goal's weight, less one for the total at each start.
             self._goals, weight = np.unique(goals, return_inverse=True)
@@ -46,11 +47,14 @@ class Visits:
 
     def _terms(self, desire: Tensor, belief: Tensor) -> Tensor:
         if self.world.choice.uses_start:
-            chances = [
-                self.world.goal_probs(desire, belief, torch.tensor(start))[..., goals]
-                for start, goals in self._from.items()
-            ]
-            return torch.cat(chances, -1).log_().clamp_(min=_NO_WEIGHT)
+            chances, shape = [], np.broadcast_shapes(desire.shape, belief.shape)
+            for trips in self._trips.split(max(1, _CHUNK // int(np.prod(shape)))):
+                starts, row = trips[:, 0].unique(return_inverse=True)
+                weights = self.world.choice.weights(desire, belief, starts[:, None, None])
+                allowed = self.world.planner.allowed[starts].double()
+                total = (weights.flatten(1, 2) @ allowed[..., None]).reshape(weights.shape[:3])
+                chances.append(weights[row, ..., trips[:, 1]] / total.clamp(min=1e-300)[row])
+            return _log(torch.cat(chances).movedim(0, -1), _NO_WEIGHT).expand(*shape[:2], -1)
         weights = self.world.choice.weights(desire, belief, self._start)
         weights = weights.expand(torch.broadcast_shapes(desire.shape, belief.shape))
         chosen = _log(weights[..., self._goals], _NO_WEIGHT)
