@@ -46,6 +46,13 @@ def save_world(world: World, path: Path | str, *, overwrite: bool = False) -> No
     files.write(path, text)
 
 
+def refuse_saving(world: World, path: Path, *, overwrite: bool) -> None:
+    """Stop, before work on a world begins, if `save_world` would refuse the result."""
+    files.refuse_existing(path, overwrite=overwrite)
+    if not _holds(graph := map_beside(path), world.streets):
+        files.refuse_existing(graph, overwrite=overwrite)
+
+
 def map_beside(path: Path) -> Path:
     """Where `save_world` puts the map of a world file."""
     if path.suffix.lower() == ".graphml":
