@@ -31,6 +31,9 @@ _PUBLIC = {
     "studies.datasets": "load_splits write_splits",
     "studies.bound": "btom_bound score_run",
     "studies.inference": "infer",
+    "studies.fitting": "fit",
+    "studies.predictive": "compare_worlds log_predictive",
+    "studies.checking": "check",
     "studies.plugins": "load_plugin",
     "studies.workers": "Workers",
 }

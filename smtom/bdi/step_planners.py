@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 import torch
 from scipy.optimize import nnls
-from scipy.sparse import csc_array, eye_array
+from scipy.sparse import csc_array, csr_array, eye_array
+from scipy.sparse.csgraph import breadth_first_order
 from scipy.sparse.linalg import splu
 
 from smtom.bdi.assumptions import parameter
@@ -41,11 +42,26 @@ class StepPlanner(Planner):
             usable = reachable[streets.targets, goal] & (streets.sources != node)
             usable &= logits > -np.inf
             sources, logits = streets.sources[usable], logits[usable]
+            self._check_arrives(goal, usable)
             best = np.full(len(streets), -np.inf)
             np.maximum.at(best, sources, logits)
             logits = logits - best[sources]
             table[goal, usable] = logits - np.log(np.bincount(sources, np.exp(logits))[sources])
         return table
+
+    def _check_arrives(self, goal: int, usable: np.ndarray) -> None:
+        """Refuse steps, among edges [edge], that leave a walker with no way to the goal."""
+        streets = self.places.streets
+        edges = streets.targets[usable], streets.sources[usable]
+        back = csr_array((np.ones(usable.sum()), edges), shape=streets.graph.shape)
+        stuck = self.allowed[:, goal].numpy().copy()
+        stuck[breadth_first_order(back, self.places.nodes[goal], return_predecessors=False)] = False
+        if stuck.any():
+            raise SmtomError(
+                f"The planner's steps never lead from node {streets.ids[stuck.argmax()]} to "
+                f"{self.places.ids[goal]!r}. Give them finite logits, or rule the pair out in "
+                "`reachable`."
+            )
 
     @cached_property
     def _ladder(self) -> np.ndarray:

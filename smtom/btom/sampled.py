@@ -1,8 +1,11 @@
 """Beliefs that are too many to list. Each particle carries its own, one for each spell."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
+from torch.distributions import Bernoulli
 
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
@@ -11,6 +14,7 @@ from smtom.errors import UnsupportedError
 
 _REDRAWN = 0.3  # The share of a belief's entries that one proposal draws again.
 _SWEEPS = 2
+_TRIES = 4  # Beliefs drawn for each desire and spell, where they are summed out.
 _CHUNK = 2_000_000  # Numbers in the largest temporary array.
 
 
@@ -24,9 +28,12 @@ class SampledBeliefs:
         self.segment = np.arange(len(trips)) if world.beliefs.learns else trips.spells
         self._spell = torch.from_numpy(trips.spells[np.unique(self.segment, return_index=True)[1]])
         self._first = torch.zeros(0, particles, len(world.places), dtype=torch.bool)
-        self._open_rate = self._initial.sample([1000]).double().mean(0).clamp(0.01, 0.99)
         self.vectors = self._first.double()
         self.share = torch.zeros(1, particles, dtype=torch.float64)
+
+    @cached_property
+    def _open_rate(self) -> Tensor:
+        return self._initial.sample([1000]).double().mean(0).clamp(0.01, 0.99)
 
     def enter(self, trip: int) -> None:
         """Go on to a trip."""
@@ -62,6 +69,25 @@ class SampledBeliefs:
     def sample(self, desire: Tensor, visits: Visits) -> Tensor:
         """[segment, particle, place] beliefs given all the visits."""
         return self._unrolled(self._first, len(visits.counts))
+
+    def summed_out(self, desire: Tensor, visits: Visits, open_rate: Tensor) -> Tensor:
+        """[particle] the log of an unbiased estimate of the visits' likelihood given the desire.
+
+        Each spell's beliefs are importance samples, drawn with open_rate [spell, place].
+        """
+        proposal = Bernoulli(open_rate[:, None])
+        first = proposal.sample([_TRIES * len(desire)])[:, :, 0].transpose(0, 1)
+        weight = self._initial.log_prob(first) - proposal.log_prob(first).sum(-1)
+        weight += self._by_spell(desire.repeat(_TRIES, 1), first, visits)
+        return (weight.unflatten(1, (_TRIES, -1)).logsumexp(1) - np.log(_TRIES)).sum(0)
+
+    def likely_open(self, desire: Tensor, visits: Visits) -> Tensor:
+        """[spell, place] roughly P(open | visits, desire [place]), from closing one at a time."""
+        places, spells = len(desire), int(self._spell[len(visits.counts) - 1]) + 1
+        single = 1 - torch.eye(places + 1, places, dtype=torch.float64).expand(spells, -1, -1)
+        likelihood = self._by_spell(desire.expand(places + 1, -1), single, visits)
+        evidence = (likelihood[:, -1:] - likelihood[:, :-1]).nan_to_num()
+        return (self._open_rate.logit() + evidence.clamp(min=-3.0)).sigmoid().clamp(0.01, 0.998)
 
     def _log_ratio(self, first: Tensor) -> Tensor:
         """[spell, particle] the prior over the proposal's own distribution, up to a constant."""

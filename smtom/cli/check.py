@@ -1,0 +1,41 @@
+"""`check`."""
+
+import math
+from typing import Any
+
+import click
+
+from smtom.cli import options
+from smtom.cli.printing import print_json, print_table
+
+
+@click.command()
+@options.world
+@click.option(
+    "--agents", type=click.IntRange(30), default=100, help="Simulated, to test the posterior on."
+)
+@click.option(
+    "--false-alarm",
+    type=click.FloatRange(1e-6, 0.5),
+    default=0.01,
+    help="The chance that a correct world fails any test.",
+)
+@options.seed
+@options.workers
+@options.as_json
+def check(agents: int, false_alarm: float, seed: int, as_json: bool, **given: Any) -> None:
+    """Test that a world's assumptions sample what they score, and its posterior is calibrated."""
+    from smtom.studies import checking
+
+    world, workers = options.get_world(given), options.get_workers(given)
+    rows = checking.check(world, agents=agents, false_alarm=false_alarm, seed=seed, workers=workers)
+    if as_json:
+        print_json({**rows.attrs, "rows": rows.to_dict("records")})
+    else:
+        cells = [
+            [part, test, "ok" if passed else "FAILED", "" if math.isnan(p) else f"{p:.2g}", detail]
+            for part, test, passed, p, detail in rows.values.tolist()
+        ]
+        print_table([["part", "test", "result", "p", ""], *cells])
+    if failed := int((~rows["passed"]).sum()):
+        raise click.ClickException(f"{failed} of {len(rows)} tests failed.")
