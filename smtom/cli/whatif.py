@@ -1,0 +1,119 @@
+"""`whatif`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from smtom.cli import options
+from smtom.cli.printing import print_json, print_table
+
+_DISTRIBUTIONS = ("before", "after", "exact_before", "exact_after")
+
+
+def _weights(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    parts = [part.rpartition("=") for part in text.strip("[] ").split(",")]
+    try:
+        weights = [float(weight) for _, _, weight in parts]
+    except ValueError:
+        raise click.BadParameter("write it as 0.2,0,0.8 or as cafe=1,library=4.") from None
+    names = [name.strip() for name, _, _ in parts]
+    if any(names) and (not all(names) or len(set(names)) < len(names)):
+        raise click.BadParameter("name a different place for every weight, or name none.")
+    return dict(zip(names, weights, strict=True)) if any(names) else weights
+
+
+@click.command()
+@click.argument("log_file", metavar="LOG", type=options.FILE)
+@click.option("--close", metavar="PLACE", multiple=True, help="Believe it closed. Can be repeated.")
+@click.option("--open", metavar="PLACE", multiple=True, help="Believe it open. Can be repeated.")
+@click.option("--want", metavar="CATEGORY", help="Desire its places equally, and nothing else.")
+@click.option(
+    "--desire",
+    metavar="WEIGHTS",
+    callback=_weights,
+    help="A whole desire: a weight for each place, as 0.2,0,0.8, or by name, as cafe=1,library=4.",
+)
+@click.option(
+    "--question",
+    type=click.Choice(["reinterpret", "replan"]),
+    default="reinterpret",
+    help="Explain the same prefix by the edited mind, or let it choose afresh where it stands.",
+)
+@click.option("--agent", metavar="ID", help="Ask about this agent alone.")
+@click.option("--trip", type=click.IntRange(0), help="Ask about this trip alone, counted from 0.")
+@options.reveal
+@options.run
+@click.option("--out", type=options.NEW_FOLDER, help="Also draw the maps, into this folder.")
+@options.overwrite
+@options.world
+@options.skip_invalid
+@options.seed
+@options.effort
+@options.workers
+@options.as_json
+def whatif(log_file: Path, out: Path | None, overwrite: bool, as_json: bool, **given: Any) -> None:
+    """Edit a belief or a desire, and show each trip's goal before and after.
+
+    The posterior answers. With --run, a network answers beside it.
+    """
+    from smtom import files
+    from smtom.bdi.logfile import read_log
+    from smtom.studies import whatif as study
+    from smtom.studies.whatif_report import note, write_whatif
+
+    wants = [given[name] for name in ("want", "desire") if given[name] is not None]
+    if len(wants) > 1:
+        raise click.UsageError("Give --want or --desire, not both.")
+    if not (wants or given["close"] or given["open"] or given["question"] == "replan"):
+        raise click.UsageError("Give an edit: --close, --open, --want or --desire.")
+    if out is not None:
+        files.refuse_existing(out, overwrite=overwrite)
+    run = options.get_run(given)
+    world = options.get_world(given, run)
+    log = read_log(log_file, world, skip_invalid=given["skip_invalid"])
+    posterior = options.get_posterior(given, world)
+    found = study.whatif(
+        run or posterior,
+        log,
+        want=wants[0] if wants else None,
+        posterior=posterior,
+        workers=options.get_workers(given),
+        progress=True,
+        **{name: given[name] for name in ("close", "open", "question", "reveal", "agent", "trip")},
+    )
+    if as_json:
+        for record in study.records(found, world):
+            print_json(record)
+    else:
+        click.echo(f"{given['question']}: {found.attrs['edit']}")
+        names = [name for name in _DISTRIBUTIONS if name in found]
+        notes = [*map(note, found.status.values, found.dropped.values)]
+        (_print_places if len(notes) == 1 else _print_trips)(found, names, notes)
+    answered = found.error.values[found.status.values == study.ANSWERED]
+    error = f"; mean Monte Carlo error {answered.mean():.4f}" if len(answered) else ""
+    click.echo(f"Trips with an exact answer: {len(answered)} of {len(found.trip)}{error}", err=True)
+    if out is not None:
+        click.echo(f"Wrote {write_whatif(found, world, log, out, overwrite=overwrite)}", err=True)
+
+
+def _print_places(found: Any, names: list[str], notes: list[str]) -> None:
+    shares = found[names].isel(trip=0).reset_coords(drop=True).to_dataframe()
+    shown = shares[shares.max(axis=1) >= 0.0005].sort_values(names[::-1], ascending=False)
+    cells = shown.map("{:.1%}".format, na_action="ignore").fillna("-")
+    print_table([["place", *(n.replace("_", " ") for n in names)], *map(list, cells.itertuples())])
+    if notes[0]:
+        click.echo(f"Note: {notes[0]}")
+
+
+def _print_trips(found: Any, names: list[str], notes: list[str]) -> None:
+    def top(shares: Any) -> str:
+        likeliest = [place for place in (-shares).argsort()[:2] if shares[place] >= 0.005]
+        return ", ".join(f"{places[place]} {shares[place]:.0%}" for place in likeliest) or "-"
+
+    places, names = found.place.values, [name for name in names if name != "exact_before"]
+    keys = (map(str, found[name].values) for name in ("agent", "number"))
+    rows = zip(*keys, *(map(top, found[name].values) for name in names), notes, strict=True)
+    print_table([["agent", "trip", *(n.replace("_", " ") for n in names), ""], *map(list, rows)])
