@@ -1,0 +1,1 @@
+"""Measurements of speed and size. Run one as `python -m benchmarks.NAME --help`."""
