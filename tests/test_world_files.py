@@ -204,12 +204,25 @@ def test_places_as_spreadsheets_save_them(folder, content):
     assert places.nodes.tolist() == [0, 15, 2]
 
 
+def test_places_in_degrees_go_on_a_projected_map(folder):
+    streets, crs, path = town(), "epsg:32632", folder / "places.csv"
+    position = replace(streets, crs=crs).from_degrees(streets.position)
+    streets = replace(streets, position=position, crs=crs)
+    world = neutral_world(locate(read_places(path), streets, path))
+    assert world.places.nodes.tolist() == [0, 15, 2]
+    save_world(world, folder / "w.toml")
+    assert load_world(folder / "w.toml").differences(world) == []
+    path.write_text(PLACES + "far,k,-33,151\nnowhere,k,120,10\n", encoding="utf-8")
+    with pytest.raises(SmtomError, match=r"'far' is 15,\d+\.\d km.*\n.*'nowhere' is far from"):
+        locate(read_places(path), streets, path)
+
+
 def test_all_misplaced_places_are_named_at_once(folder):
     rows = "far,k,61,10\nturned,k,10,60.002\ntwin,k,60,10.0001\ninn,k,60.001,10\n"
     with pytest.raises(SmtomError) as error:
         placed(folder, PLACES + rows)
     for pattern in (
-        r"line 5: the place 'far' is 110\.\d km from the map",
+        r"line 5: the place 'far' is 111\.\d km from the map",
         "line 6: the latitude and longitude of 'turned' are swapped",
         "line 7: the places 'café' and 'twin' are both on node 0",
         "line 8: two places are called 'inn'",
@@ -237,7 +250,7 @@ def test_a_faulty_places_file_is_named(folder, content, message):
 
 
 @pytest.mark.parametrize(
-    ("row", "message"), [("a,Food,60.001,10", "two categories"), ("a,k,59.998,10.002", "222 m")]
+    ("row", "message"), [("a,Food,60.001,10", "two categories"), ("a,k,59.998,10.002", "223 m")]
 )
 def test_a_doubtful_place_is_kept_with_a_warning(folder, row, message):
     with pytest.warns(SmtomWarning, match=f"line 5: .*{message}"):

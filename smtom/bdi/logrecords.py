@@ -80,7 +80,7 @@ def _from_json(path: Path) -> Iterator[Record]:
             agent = int(agent)
         if isinstance(agent, str):
             agent = normalize("NFC", agent)
-        if type(agent) not in (str, int) or agent == "":
+        if not isinstance(agent, str | int) or isinstance(agent, bool) or agent == "":
             raise SmtomError(f'{where}: the trip needs an "agent_id", as text or a whole number.')
         if not (isinstance(nodes, list) and nodes):
             raise SmtomError(
@@ -142,8 +142,7 @@ def _from_csv(path: Path) -> Iterator[Record]:
         now.record.lines.append(line)
         if cells.get("arrived"):  # A trip's last word on it counts.
             now.record.arrived = _arrived(cells["arrived"], f"{path}, line {line}")
-    while latest:
-        yield latest.pop(next(reversed(latest))).record
+    yield from (now.record for now in latest.values())
 
 
 def _arrived(value: object, where: str) -> bool:

@@ -1,6 +1,7 @@
 """What a world assumes where its author has not said."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from smtom.bdi.starts import NodeStart
 from smtom.bdi.step_planners import Stepwise
 from smtom.bdi.world import Character, World
 
-KINDS = {
+KINDS: dict[str, Any] = {
     "beliefs": Catalogue,
     "start": NodeStart,
     "choice": WithinCategory,

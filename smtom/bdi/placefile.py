@@ -13,7 +13,7 @@ import numpy as np
 
 from smtom.bdi.csvfile import csv_rows
 from smtom.bdi.places import FARTHEST_SNAP, MOST_PLACES, Places, clashes, nearest
-from smtom.bdi.streets import Streets
+from smtom.bdi.streets import Streets, straight_metres
 from smtom.errors import SmtomError, SmtomWarning
 
 COLUMNS = {
@@ -113,7 +113,7 @@ def _node(entry: Entry, streets: Streets, by_position: bool) -> int:
             "Correct its position, or use a map that covers it."
         )
     if named is not None:
-        apart = math.dist(streets.metres[named], streets.to_metres(position[0]))
+        apart = straight_metres(np.stack([position[0], streets.position[named]]), streets.crs)
         if apart > FARTHEST_SNAP and not by_position:
             raise SmtomError(
                 f"the node {entry.node} of {entry.id!r} is {apart / 1000:,.1f} km from its lat and "

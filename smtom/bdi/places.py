@@ -10,7 +10,7 @@ import torch
 from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
-from smtom.bdi.streets import Streets
+from smtom.bdi.streets import Streets, straight_metres
 from smtom.errors import SmtomError
 
 FARTHEST_SNAP = 500.0  # Metres from a place to the nearest node.
@@ -125,8 +125,9 @@ def nearest(streets: Streets, position: np.ndarray) -> tuple[np.ndarray, np.ndar
     """[place] the metres to the nearest node, and that node, for positions [place, 2] on a map."""
     metres = streets.to_metres(position)
     finite = np.isfinite(metres).all(axis=1)  # A projection may not cover a position.
-    gaps, nodes = streets.tree.query(np.where(finite[:, None], metres, 0))
-    return np.where(finite, gaps, np.inf), nodes
+    nodes = streets.tree.query(np.where(finite[:, None], metres, 0))[1]
+    gaps = straight_metres(np.stack([position, streets.position[nodes]], axis=1), streets.crs)
+    return np.where(np.isfinite(gaps), gaps, np.inf), nodes
 
 
 def snap(streets: Streets, names: Sequence[str], position: np.ndarray) -> np.ndarray:
@@ -136,7 +137,7 @@ def snap(streets: Streets, names: Sequence[str], position: np.ndarray) -> np.nda
         if gap > FARTHEST_SNAP:
             raise SmtomError(
                 f"The place {name!r} is {gap / 1000:,.1f} km from the map. Check its position, or "
-                "give this map its own places with `world init`."
+                "give this map its own places with `world init --places`."
             )
     return nodes
 

@@ -54,8 +54,8 @@ def check(as_json: bool, **given: Any) -> None:
         loaded = _load(given)
     rows = check_world(loaded)
     problems = rows.attrs["problems"]
-    on_loading = [str(w.message) for w in caught if str(w.message) not in problems]
-    rows.attrs["notes"] = on_loading + rows.attrs["notes"]
+    on_loading = [str(warning.message) for warning in caught if warning.category is SmtomWarning]
+    rows.attrs["notes"][:0] = [text for text in on_loading if text not in problems]
     if as_json:
         print_json({**rows.attrs, "places": rows.to_dict("records")})
     else:
