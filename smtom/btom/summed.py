@@ -14,7 +14,7 @@ from smtom.btom.likelihood import Visits
 from smtom.errors import UnsupportedError
 
 MOST_BELIEFS = 512  # Possible before any one trip.
-_CHUNK = 2_000_000  # Numbers in the largest temporary array.
+_CHUNK = 700_000  # Numbers in the largest temporary array. Larger ones outgrow the CPU's cache.
 
 
 class _Segment(NamedTuple):
