@@ -26,7 +26,7 @@ MOST_DRAWS = 12_000
 
 
 class Evidence(NamedTuple):
-    """The trips before one. Shapes do not depend on how many, so that one compilation serves all."""
+    """The trips before one. Shapes do not depend on how many, so one compilation serves all."""
 
     goals: np.ndarray  # [spell, place] counts
     starts: np.ndarray  # [spell, place] counts

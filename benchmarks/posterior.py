@@ -91,8 +91,9 @@ def main(graph: Path | None, seed: int, agents: int) -> None:
         ]
     )
     click.echo(
-        f"NumPyro took {WARM_UP} warm-up steps and {draws:,} draws a trip, or {np.mean(counts):,.0f} "
-        f"gradients.\nPyro is charged for as many of its own, at {np.mean(gradient) * 1e3:.0f} ms."
+        f"NumPyro took {WARM_UP} warm-up steps and {draws:,} draws a trip, or "
+        f"{np.mean(counts):,.0f} gradients.\nPyro is charged for as many of its own, at "
+        f"{np.mean(gradient) * 1e3:.0f} ms each."
     )
 
 

@@ -126,7 +126,7 @@ def test_a_cluster_gives_the_serial_results_though_a_worker_is_killed(
                 time.sleep(600)
             return posterior(trips, seen)
 
-    with ExitStack() as stack:
+    with ThreadPoolExecutor(1) as thread, ExitStack() as stack:
         scheduler = start(stack, tmp_path / "s", "-m", "dask", "scheduler", "--port", 0, *local)
         wait_until(lambda: card.exists() and card.read_text().endswith("}"))
         cluster = Workers(scheduler=json.loads(card.read_text())["address"])
@@ -145,11 +145,10 @@ def test_a_cluster_gives_the_serial_results_though_a_worker_is_killed(
                 train_many(jobs[:1], checkpoint_seconds=0)
         assert contents(train_many(jobs, cluster, resume=True)) == contents(here)
 
-        with ThreadPoolExecutor(1) as thread:
-            found = thread.submit(attribute, Stalling(), log, workers=cluster)
-            wait_until(lambda: found.done() or (victim.exists() and victim.read_text()))
-            started[int(victim.read_text())].kill()
-            xr.testing.assert_identical(found.result(), expected)
+        found = thread.submit(attribute, Stalling(), log, workers=cluster)
+        wait_until(lambda: found.done() or (victim.exists() and victim.read_text()))
+        started[int(victim.read_text())].kill()
+        xr.testing.assert_identical(found.result(180), expected)
 
         # Tiny tasks come back in order, from an endless supply.
         tiny = cluster.map(abs, ((-n,) for n in count()))
@@ -160,9 +159,15 @@ def test_a_cluster_gives_the_serial_results_though_a_worker_is_killed(
             patch.setattr(module, "version", lambda _: "0.0")
             with pytest.raises(SmtomError, match=r"Install 0\.0 there"):
                 list(cluster.map(abs, [(1,)]))
+
+        # The scheduler goes while one caller is waiting for a result, and another is not.
+        victim.unlink()
+        waiting = thread.submit(attribute, Stalling(), log, workers=cluster)
+        wait_until(lambda: waiting.done() or victim.exists())
         scheduler.kill()
-        with pytest.raises(SmtomError, match="was lost"):
-            list(tiny)
+        for finish in (lambda: list(tiny), lambda: waiting.result(120)):
+            with pytest.raises(SmtomError, match="was lost"):
+                finish()
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Workers watch their parent's id.")
