@@ -1,7 +1,7 @@
 """Many runs trained at once, on local processes or on a cluster."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -61,6 +61,7 @@ def train_many(
         device_named(device)
     options: dict[str, Any] = {"device": device, "checkpoint_seconds": checkpoint_seconds}
     rules = {"resume": resume, "overwrite": overwrite}
+    work: Callable[..., dict[str, bytes]]
     with ExitStack() as locks:
         fresh = {
             job: locks.enter_context(claim(Path(job.out), job.world, job.settings, **rules))
