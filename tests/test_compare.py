@@ -212,6 +212,15 @@ def test_runs_are_named_by_what_tells_them_apart(world, tmp_path):
     assert (default_data(runs)["seed"], default_data(runs[:3])["seed"]) == (7, 0)
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_paper_run_is_known_by_the_agents_that_it_met(world, posterior, tmp_path, seed):
+    write_log(simulate(world, agents=1, splits=["val"])["val"], tmp_path / "val.jsonl", world)
+    asked = [simulate(world, agents=1, seed=seed, splits=["test"])["test"][0].select(np.arange(2))]
+    run = untrained(world, tmp_path, "bdi", "paper")
+    notes = compare([run], {"test": asked}, posterior=posterior, reveals=[0.5]).notes
+    assert any("not trained on the agents" in note for note in notes) == (seed == 1)
+
+
 def test_refusals_come_before_the_work(cli, world, run, tmp_path):
     with pytest.raises(SmtomError, match=r"another world.*choice"):
         compare([run, untrained(world.replace(choice=Proportional()), tmp_path)])

@@ -107,7 +107,7 @@ def test_the_map_shows_both_goal_distributions(page, cli, world, run, log, tmp_p
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
 
     trips = log[1].trips
-    page.select_option(".trip", label=f"agent {trips.agent}, trip 5")
+    page.select_option(".trip", label=f"{trips.agent}, trip 5")
     for step, reveal in ((0, 0.0), (15, 0.75)):
         page.locator(".reveal").fill(str(step))
         points = page.locator(".first .prefix").get_attribute("points").split()
@@ -127,7 +127,7 @@ def test_the_map_shows_both_goal_distributions(page, cli, world, run, log, tmp_p
 
 def test_one_unlabelled_trip_under_way_still_gets_a_report(world, log, tmp_path):
     trips = log[0].trips.select(np.arange(1))
-    begun = [Agent(replace(trips, goals=np.array([-1])), Labels())]
+    begun = [Agent(replace(trips, agent=7, goals=np.array([-1])), Labels())]
     network = new_network(world, Settings.choose("context", "paper")).eval()
     found = compare([Run(tmp_path, network, [])], {"mine": begun}, posterior=Posterior(world, 50))
     assert "kl_to_posterior" in set(found.rows["metric"])

@@ -76,15 +76,18 @@ def compare(
         progress=True,
         **{name: given[name] for name in ("predictions", "reveals", "skip_invalid")},
     )
-    if as_json:
-        tables = {name: table.to_dict("records") for name, table in found.tables.items()}
-        about = {"misspecified": found.misspecified, "beta": found.beta, "notes": found.notes}
-        print_json(tables | about)
-    else:
-        _summarise(found)
-    if report:
-        page = report_comparison(found, out or _unused(), overwrite=given["overwrite"])
-        click.echo(f"The report is {page}", err=True)
+    try:
+        (_print_tables if as_json else _summarise)(found)
+    finally:  # Even if the output was piped into `head`.
+        if report:
+            page = report_comparison(found, out or _unused(), overwrite=given["overwrite"])
+            click.echo(f"The report is {page}", err=True)
+
+
+def _print_tables(found: "Comparison") -> None:
+    tables = {name: table.to_dict("records") for name, table in found.tables.items()}
+    about = {"misspecified": found.misspecified, "beta": found.beta, "notes": found.notes}
+    print_json(tables | about)
 
 
 def _unused() -> Path:
@@ -114,6 +117,7 @@ def _summarise(found: "Comparison") -> None:
     click.echo("What each row knows")
     print_table([[name, _KNOWS[name]] for name in found.rows["method"].unique() if name in _KNOWS])
     click.echo(
+        "Log loss and KL are in nats, averaged over the reveals.\n"
         "Brackets are 95% intervals over agents, and * is p < 0.05 after Holm's correction.\n"
         "Gap closed runs from the constant (0%) to the posterior (100%)."
     )

@@ -27,6 +27,8 @@ from smtom.studies.predictions import read_predictions
 from smtom.studies.scores import COLUMNS, Constant, score
 from smtom.studies.workers import SERIAL, Workers
 
+_FEW_AGENTS = 30
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
@@ -171,10 +173,10 @@ def _tables(split: str, found: dict[str, xr.Dataset], known: xr.Dataset) -> dict
     exact, methods = found[Posterior.name], [name for name in found if name not in REFERENCES]
     scores, parts = {}, []
     for name, answers in found.items():
-        apart = name not in (Posterior.name, VisitFrequency.name)  # The latter gives only ranks.
-        parts.append(usual := score(name, split, answers, known, exact if apart else None))
-        if name != VisitFrequency.name:
-            scores[name] = contrasts.trip_scores(answers, known, exact)
+        against = None if name in (Posterior.name, "oracle", VisitFrequency.name) else exact
+        parts.append(usual := score(name, split, answers, known, against))
+        if name != VisitFrequency.name:  # It gives ranks, not probabilities.
+            scores[name] = contrasts.trip_scores(answers, known, against)
             more = [
                 (name, split, metric, reveal, *mean_interval(values, agents))
                 for (metric, reveal), (_, agents, values) in scores[name].items()
@@ -202,7 +204,16 @@ def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _notes(runs: Mapping[str, Run], logs: Mapping[str, Log], rows: pd.DataFrame) -> list[str]:
-    notes = []
+    goal, closed = (rows["value"][rows["metric"] == f"{n}_mc_error"] for n in ("goal", "closed"))
+    notes = [
+        f"The posterior's mean Monte Carlo error is {goal.mean():.3f} in total variation for "
+        f"goals, and {closed.mean():.4f} for P(closed)."
+    ]
+    if min(map(len, logs.values())) < _FEW_AGENTS:
+        notes.append(
+            f"With fewer than {_FEW_AGENTS} agents, intervals are somewhat too narrow and "
+            "calibration tests are weak."
+        )
     if held_out := [split for split in logs if split in HELD_OUT_SPLITS]:
         notes.append(
             f"Misspecified: {' and '.join(held_out)}. Held-out beliefs are outside the prior, so "

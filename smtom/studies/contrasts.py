@@ -32,13 +32,13 @@ class Scored(NamedTuple):
 Scores = dict[tuple[str, float | None], Scored]  # By metric and reveal.
 
 
-def trip_scores(attribution: xr.Dataset, truth: xr.Dataset, posterior: xr.Dataset) -> Scores:
+def trip_scores(attribution: xr.Dataset, truth: xr.Dataset, posterior: xr.Dataset | None) -> Scores:
     """Every metric that is a mean over trips. A goal metric's `mean_` averages over the reveals."""
     scores: Scores = {}
     everywhere = np.arange(truth.sizes["trip"])
 
     def keep(metric: str, trips: np.ndarray, values: np.ndarray) -> None:
-        if not len(trips) or (attribution is posterior and metric.endswith("_to_posterior")):
+        if not len(trips):
             return
         agents = truth.agent.values[trips]
         if values.ndim > 1:
@@ -48,20 +48,25 @@ def trip_scores(attribution: xr.Dataset, truth: xr.Dataset, posterior: xr.Datase
         scores[metric, None] = Scored(trips, agents, values)
 
     if "goal" in attribution:
-        guess, exact, goals = attribution.goal.values, posterior.goal.values, truth.goal.values
+        guess, goals = attribution.goal.values, truth.goal.values
         ended = np.flatnonzero(goals >= 0)
         keep("top1", ended, top_k(guess[ended], goals[ended, None], 1))
         keep("log_loss", ended, log_loss(guess[ended], goals[ended, None]))
-        keep("kl_to_posterior", everywhere, kl(exact, guess))
-        keep("tv_to_posterior", everywhere, total_variation(exact, guess))
+        if posterior is not None:
+            keep("kl_to_posterior", everywhere, kl(posterior.goal.values, guess))
+            keep("tv_to_posterior", everywhere, total_variation(posterior.goal.values, guess))
     if "closed" in attribution:
         guess, known = attribution.closed.values, labelled(truth.closed)
         keep("closed_brier", known, np.square(guess - truth.closed.values)[known].mean(axis=1))
-        keep("closed_mae_to_posterior", everywhere, abs(guess - posterior.closed.values).mean(1))
+        if posterior is not None:
+            keep(
+                "closed_mae_to_posterior", everywhere, abs(guess - posterior.closed.values).mean(1)
+            )
     if "desire" in attribution:
         guess, known = attribution.desire.values, labelled(truth.desire)
         keep("desire_kl", known, kl(truth.desire.values[known], guess[known]))
-        keep("desire_kl_to_posterior", everywhere, kl(posterior.desire.values, guess))
+        if posterior is not None:
+            keep("desire_kl_to_posterior", everywhere, kl(posterior.desire.values, guess))
     return scores
 
 

@@ -1,6 +1,7 @@
 """The report of `compare`. Its size does not grow with the number of agents."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -8,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from smtom import files
-from smtom.studies.attributions import attribute, frame, truth
+from smtom.studies.attributions import Observer, attribute, frame, truth
 from smtom.studies.comparison import Comparison
 from smtom.studies.report import curves, tables
 from smtom.studies.report.exact import SLIDER, TIMELINE, accuracy_section, agent_panels
 from smtom.studies.report.page import Section, write_report
 from smtom.studies.report.style import styled
 from smtom.studies.report.timelines import timeline
-from smtom.studies.report.trips import trip_map
+from smtom.studies.report.trips import agent_name, trip_map
 
 _Made = TypeVar("_Made")
 _TIMELINES = 6  # Agents of the headline split. Each other split has one.
@@ -40,8 +41,8 @@ def report_comparison(
             _training(comparison, look),
         ]
     kept = [s for s in sections if s.figures or s.tables or s.trips]
-    sizes = [f"{split} ({len(log):,} agents)" for split, log in comparison.logs.items()]
-    subtitle = "\n\n".join([f"Scored on {', '.join(sizes)}.", *comparison.notes])
+    sizes = [f"{len(log):,} in {split}" for split, log in comparison.logs.items()]
+    subtitle = " ".join([f"Agents: {', '.join(sizes)}.", *comparison.notes])
     title = "Learned attributions against the posterior"
     return write_report(folder, title, kept, subtitle=subtitle, overwrite=overwrite)
 
@@ -78,7 +79,7 @@ def _map(comparison: Comparison) -> Section:
     agents = {*first, *(agent for agent, _ in remarks)}
     sample = [agent for agent in log if agent.trips.agent in agents]
     if len(comparison.runs) == len(comparison.methods):
-        observers = {"posterior": comparison.posterior, **comparison.runs}
+        observers: dict[str, Observer] = {"posterior": comparison.posterior, **comparison.runs}
         goals = {name: attribute(o, sample, SLIDER).goal.values for name, o in observers.items()}
         reveals = list(SLIDER)
     else:  # A predictions file has one reveal.
@@ -109,7 +110,7 @@ def _timelines(comparison: Comparison) -> Section:
         for trips, _ in log:
             panels = agent_panels(trips, "closed", {"truth": truth(world, log)} | sources)
             title = tables.split_title(split, comparison.misspecified)
-            caption = f"Beliefs of agent {trips.agent} in {title}"
+            caption = f"Beliefs of {agent_name(trips.agent)} in {title}"
             figures[caption] = timeline(world, trips, panels, "believed closed")
     return Section("Belief timelines", TIMELINE, figures, menu=True)
 
@@ -118,8 +119,7 @@ def _scores(comparison: Comparison, look: curves.Looks) -> list[Section]:
     def each(table: str, caption: str, make: Callable[[pd.DataFrame], _Made]) -> dict[str, _Made]:
         return _each_split(comparison, table, caption, make)
 
-    rows = comparison.rows[comparison.rows["method"] != "informed"]  # Its KL is off the scale.
-    gaps = curves.by_reveal(rows, "kl_to_posterior", look, comparison.misspecified)
+    gaps = curves.by_reveal(comparison.rows, "kl_to_posterior", look, comparison.misspecified)
     return [
         Section(
             "Goals",
@@ -152,7 +152,9 @@ def _scores(comparison: Comparison, look: curves.Looks) -> list[Section]:
             Section(
                 title,
                 figures=each(
-                    table, caption, lambda own, x=x: curves.by_count(own, _BY_COUNT, look, x)
+                    table,
+                    caption,
+                    partial(curves.by_count, metrics=_BY_COUNT, look=look, counted=x),
                 ),
                 data=_data(comparison, table),
                 menu=True,
@@ -164,7 +166,8 @@ def _scores(comparison: Comparison, look: curves.Looks) -> list[Section]:
         ),
         Section(
             "Differences",
-            "Both methods answer the same trips. A star marks p < 0.05 in a test that negates "
+            "Both methods answer the same trips. Top-1 differs by percentage points. A star marks "
+            "p < 0.05 in a test that negates "
             "whole agents, after Holm's correction over the column. The intervals are for these "
             "weights, and leave out how much training varies with its seed.",
             tables=each("differences", "Differences", tables.difference_grid),
@@ -191,7 +194,8 @@ def _diagnoses(comparison: Comparison, look: curves.Looks) -> list[Section]:
     return [
         Section(
             "Calibration",
-            f"A calibrated observer lies on the diagonal. {moment} The tests need some tens of "
+            f"A calibrated observer lies on the diagonal; bins of fewer than {curves.FEWEST} "
+            f"forecasts are not drawn. {moment} The tests need some tens of "
             "agents, and a small p-value comes with the check that failed worst.",
             _each_split(
                 comparison,

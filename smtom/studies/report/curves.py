@@ -22,6 +22,7 @@ _REFERENCES: dict[str, dict[str, Any]] = {
     "visit-frequency": {"color": GREY, "linestyle": ":"},
     "constant": {"color": GREY, "linestyle": "-.", "linewidth": 1.2},
 }
+FEWEST = 20  # Forecasts in a reliability bin that is drawn.
 _WIDEST, _PANEL = 12.6, 4.6  # Inches.
 
 
@@ -45,18 +46,16 @@ def by_reveal(rows: pd.DataFrame, metric: str, look: Looks, misspecified: Sequen
         axes.set(title=split_title(split, misspecified), xlabel="reveal")
         axes.set_xticks(table["reveal"].unique()[:: table["reveal"].nunique() // 7 + 1])
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+        _scale(axes, metric)
         if metric == "top1" and len(oracle := table[table["method"] == "oracle"]):
             axes.fill_between(oracle["reveal"], oracle["value"], 1, color=FAINT, alpha=0.45, lw=0)
     panels[0].set(ylabel=HEADINGS[metric], ylim=(0, 1 if metric == "top1" else None))
-    if metric == "top1":
-        panels[0].yaxis.set_major_formatter(PercentFormatter(1, 0))
     return _with_legend(figure, own["method"], look)
 
 
 def by_count(table: pd.DataFrame, metrics: Sequence[str], look: Looks, counted: str) -> Figure:
     """One split's part of a breakdown, a panel for each metric."""
     own = table[table["metric"].isin(metrics) & (table["method"] != "marginals")]
-    own = own[(own["method"] != "informed") | (own["metric"] == "mean_top1")]  # Off the scale.
     bins = own[["least", "most"]].drop_duplicates().sort_values("least")
     own = own.assign(slot=np.searchsorted(bins["least"], own["least"]))
     ticks = [str(low) if low == high else f"{low}–{high}" for low, high in bins.values]
@@ -66,8 +65,8 @@ def by_count(table: pd.DataFrame, metrics: Sequence[str], look: Looks, counted: 
         _lines(axes, own[own["metric"] == metric], "slot", look)
         axes.set(title=HEADINGS[metric], xlabel=counted)
         axes.set_xticks(range(len(ticks)), ticks, rotation=45 * (len(ticks) > 6))
-        if metric == "mean_top1":
-            axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+        _scale(axes, metric)
+        axes.set_ylim(bottom=max(axes.get_ylim()[0], 0))
     return _with_legend(figure, own["method"], look)
 
 
@@ -77,7 +76,7 @@ def reliability_curves(table: pd.DataFrame, look: Looks) -> Figure:
     titles = {"goal": "It is the goal", "closed": "It is believed closed"}
     for axes, (forecast, own) in zip(panels, table.groupby("forecast", sort=False), strict=True):
         axes.axline((0, 0), slope=1, color=FAINT, zorder=0)
-        _lines(axes, own, "probability", look)
+        _lines(axes, own[own["forecasts"] >= FEWEST], "probability", look)
         axes.set(title=titles[forecast], xlabel="probability given", ylabel="share that came true")
         axes.set(xlim=(0, 1), ylim=(-0.02, 1.02))
     return _with_legend(figure, table["method"], look)
@@ -90,7 +89,8 @@ def training_curves(table: pd.DataFrame, look: Looks) -> Figure:
     figure, panels = _panels(len(titles))
     for axes, (name, title) in zip(panels, titles.items(), strict=True):
         for method, own in table.dropna(subset=name).groupby("method", sort=False):
-            axes.plot(own["step"], own[name], **look[method] | {"markersize": 4 * (len(own) < 4)})
+            (line,) = axes.plot(own["step"], own[name], **look[method])
+            line.set_markersize(4 if len(own) == 1 else 0)
         axes.set(title=title, xlabel="step")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     return _with_legend(figure, table["method"], look)
@@ -101,16 +101,27 @@ def _panels(count: int, *, height: float = 3.3, sharey: bool = False) -> tuple[F
     return figure, [*figure.subplots(1, count, sharey=sharey, squeeze=False)[0]]
 
 
+def _scale(axes: Axes, metric: str) -> None:
+    if metric.endswith("top1"):
+        axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    elif metric.endswith("kl_to_posterior"):  # Logarithmic, but for a last step down to zero.
+        axes.set_yscale("symlog", linthresh=0.01, linscale=0.4, subs=range(2, 10))
+        axes.yaxis.set_major_formatter("{x:g}")
+
+
 def _lines(axes: Axes, table: pd.DataFrame, x: str, look: Looks) -> None:
     """Each method's finite values, over a band of their 95% intervals."""
     axes.grid(axis="y", color=FAINT, linewidth=0.5)
-    for method, own in table.replace([np.inf, -np.inf], np.nan).groupby("method", sort=False):
-        drawn = look[method]
-        if len(own) == 1:
-            axes.vlines(own[x], own["low"], own["high"], color=drawn["color"], alpha=0.3)
-            drawn = {"marker": "_", "markersize": 14} | drawn
-        axes.plot(own[x], own["value"], **drawn)
-        axes.fill_between(own[x], own["low"], own["high"], color=drawn["color"], alpha=0.08, lw=0)
+    groups = table.replace([np.inf, -np.inf], np.nan).groupby("method", sort=False)
+    for number, (method, own) in enumerate(groups):
+        at, drawn = own[x].to_numpy(), look[method]
+        if table[x].nunique() == 1:  # With no curve to draw, the methods stand side by side.
+            at, own = (
+                at + 0.02 * (number - len(groups) / 2 + np.array([0.1, 0.9])),
+                own.iloc[[0, 0]],
+            )
+        axes.plot(at, own["value"], **drawn)
+        axes.fill_between(at, own["low"], own["high"], color=drawn["color"], alpha=0.08, lw=0)
 
 
 def _with_legend(figure: Figure, methods: Iterable[str], look: Looks) -> Figure:

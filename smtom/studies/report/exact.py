@@ -15,7 +15,7 @@ from smtom.studies.report import curves, tables
 from smtom.studies.report.page import Section, write_report
 from smtom.studies.report.style import styled
 from smtom.studies.report.timelines import timeline
-from smtom.studies.report.trips import trip_map
+from smtom.studies.report.trips import agent_name, trip_map
 
 SLIDER = tuple(step / 20 for step in range(21))  # The map's reveals.
 DRAWN_AGENTS = 6
@@ -33,9 +33,10 @@ def accuracy_section(
         return Section("Accuracy", "No trip has ended, so no goal can be scored.")
     return Section(
         "Accuracy",
-        "The oracle is told the true desire and belief, and bounds any observer. The posterior "
-        "bounds those that see only earlier trips and the prefix. Both hold on average over the "
-        "moment of observation, not at each reveal. Bands are 95% intervals over agents.",
+        "The oracle is told the true desire and belief: the grey above it is out of reach. The "
+        "posterior bounds observers that see only earlier trips and the prefix. Both bounds hold "
+        "on average over the moment of observation, not at each reveal. Bands are 95% intervals "
+        "over agents.",
         {"Top-1 by reveal": curves.by_reveal(rows, "top1", look, misspecified)},
     )
 
@@ -82,7 +83,7 @@ def report_inference(
             top = 1.0 if name == "closed" else max(map(np.max, panels.values()))
             with styled():
                 figure = timeline(world, trips, panels, label, top=top)
-            figures[f"{title} of agent {trips.agent}"] = figure
+            figures[f"{title} of {agent_name(trips.agent)}"] = figure
         sections.append(Section(title, TIMELINE, figures, menu=True))
 
     names = [name for name in ("goal", "closed", "desire") if name in attribution]

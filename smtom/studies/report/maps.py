@@ -23,7 +23,8 @@ def draw_map(axes: Axes, world: World, *, names: bool = True, legend: bool = Tru
     axes.plot(*lines.T, color=FAINT, linewidth=0.6, zorder=0)
     dots = [
         axes.scatter(
-            *metres[places.nodes[members]].T,
+            metres[places.nodes[members], 0],
+            metres[places.nodes[members], 1],
             s=45,
             color=colour(number),
             marker=_MARKERS[number // 10 % len(_MARKERS)],

@@ -35,12 +35,12 @@ def score_grid(rows: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
 
 def gap_grid(gaps: pd.DataFrame) -> pd.DataFrame:
     """One split's shares of the gap from the constant to the posterior."""
-    return _grid(gaps, MIND, [_estimate(row, "{:.0%}") for _, row in gaps.iterrows()])
+    return _grid(gaps, MIND, [_estimate(row, "{:z.0%}") for _, row in gaps.iterrows()])
 
 
 def difference_grid(differences: pd.DataFrame) -> pd.DataFrame:
     """One split's paired differences, starred where Holm's p-value is below 0.05."""
-    pairs = differences.assign(method=differences["method"] + " − " + differences["minus"])
+    pairs = differences.assign(method=differences["method"] + " minus " + differences["minus"])
     cells = [_estimate(row) + " *" * (row["p_holm"] < 0.05) for _, row in pairs.iterrows()]
     return _grid(pairs, PAIRED, cells)
 
@@ -72,7 +72,9 @@ def calibration_grid(tests: pd.DataFrame) -> pd.DataFrame:
 
 
 def _form(metric: str) -> str:
-    return "{:.1%}" if metric.endswith("top1") else "{:.3f}"
+    if metric.endswith("top1"):
+        return "{:z.1%}"
+    return "{:z.4f}" if metric == "closed_brier" else "{:z.3f}"
 
 
 def _estimate(row: pd.Series, form: str | None = None) -> str:

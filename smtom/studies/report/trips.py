@@ -11,11 +11,10 @@ from smtom.studies.report.maps import street_ends
 from smtom.studies.report.page import Section
 
 MOST_TRIPS = 200
-_SIDE = 2000  # The longer side of the drawing, whose coordinates are whole numbers.
-_MARGIN = 0.09
+_SIDE = 4000
 _TEXT = (
-    "Pick a trip and slide the reveal. The solid line is the prefix, and the dotted line is the "
-    "rest of the route. A circle's area is the probability that the place is the goal."
+    "The solid line is the prefix, and the dotted line the rest of the route. A circle's area is "
+    "the probability that the place is the goal."
 )
 
 
@@ -32,6 +31,8 @@ def trip_map(
 ) -> Section:
     """A section with two maps side by side, each of which shows one of some goal distributions.
 
+    It opens on a long trip for which the first of them is torn between two places.
+
     Args:
         goals: by name, [trip, reveal, place] over all of the log's agents in order. The first two
             are shown at first. A row of NaN is shown as no answer.
@@ -47,17 +48,19 @@ def trip_map(
     if len(rows) > MOST_TRIPS:
         rows, text = rows[:MOST_TRIPS], f"{text} These are {MOST_TRIPS} of {len(rows):,} trips."
     picked = [trips[row] for row in rows]
-    xy, size = _plane(world, np.concatenate([own.paths[trip] for own, trip in picked]))
+    xy = _plane(world, np.concatenate([own.paths[trip] for own, trip in picked]))
     seen = np.vstack([own.seen(reveals) for own, _ in log])
+    middle = np.nan_to_num(np.asarray(next(iter(goals.values())))[rows, (len(reveals) - 1) // 2])
     data: dict[str, Any] = {
-        "size": size.tolist(),
-        "streets": _streets(xy[street_ends(world.streets)], size),
+        "side": _SIDE,
+        "first": int(np.argmax(np.sort(middle)[:, -2] * [len(own.paths[t]) for own, t in picked])),
+        "streets": _streets(xy[street_ends(world.streets)]),
         "places": [*zip(world.places.ids, xy[world.places.nodes].tolist(), strict=True)],
         "reveals": [*map(float, reveals)],
         "names": list(goals),
         "trips": [
             {
-                "name": f"agent {own.agent}, trip {own.numbers[trip]}",
+                "name": f"{agent_name(own.agent)}, trip {own.numbers[trip]}",
                 "note": "" if notes is None else notes[row],
                 "path": xy[own.paths[trip]].tolist(),
                 "goal": int(own.goals[trip]),
@@ -70,20 +73,22 @@ def trip_map(
     return Section(title, text, trips=data)
 
 
-def _plane(world: World, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Positions [node, 2] in a drawing that holds the places and these nodes, and its size."""
+def agent_name(agent: str | int) -> str:
+    """An agent's id as a caption has it: "agent 7", but just "ada"."""
+    return f"agent {agent}" if str(agent)[:1].isdigit() else str(agent)
+
+
+def _plane(world: World, nodes: np.ndarray) -> np.ndarray:
+    """[node, 2] whole numbers, scaled so that the places and these nodes fill a centred square."""
     at = world.streets.metres * [1, -1]
     held = at[np.concatenate([world.places.nodes, nodes])]
-    span = max(np.ptp(held, axis=0).max(), 1.0)
-    size = np.maximum(np.ptp(held, axis=0), span / 2) + 2 * _MARGIN * span
-    corner = (held.min(axis=0) + held.max(axis=0) - size) / 2
-    scale = _SIDE / size.max()
-    return np.rint((at - corner) * scale).astype(int), np.rint(size * scale).astype(int)
+    middle, span = (held.min(axis=0) + held.max(axis=0)) / 2, np.ptp(held, axis=0).max()
+    return np.rint((at - middle) * _SIDE / max(span, 1.0)).astype(int)
 
 
-def _streets(ends: np.ndarray, size: np.ndarray) -> str:
-    """An SVG path along those of the streets [street, end, 2] that may cross the drawing."""
-    ends = ends[((ends.max(axis=1) >= -size / 4) & (ends.min(axis=1) <= 1.25 * size)).all(axis=1)]
+def _streets(ends: np.ndarray) -> str:
+    """An SVG path along those of the streets [street, end, 2] that may come into view."""
+    ends = ends[((ends.max(axis=1) >= -_SIDE) & (ends.min(axis=1) <= _SIDE)).all(axis=1)]
     return "".join(f"M{x} {y}l{u - x} {v - y}" for (x, y), (u, v) in ends.tolist())
 
 

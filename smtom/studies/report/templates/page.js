@@ -1,7 +1,8 @@
 "use strict";
 
 const BARS = 8; // Places listed beside the maps.
-const LABELS = 3; // Places named on each map, besides the goal.
+const LABELS = 4; // Places named on each map, besides the goal.
+const NOTABLE = 30; // Thousandths that a place needs to be named, and to be kept in view.
 
 function add(parent, tag, attributes = {}, text = "") {
   const element = document.createElementNS(parent.namespaceURI, tag);
@@ -23,40 +24,50 @@ function ranked(weights) {
   return places.sort((a, b) => weights[b] - weights[a]);
 }
 
+// The square [left, top, side] around some points.
+function squareAround(points, least) {
+  const [xs, ys] = [0, 1].map((axis) => points.map((point) => point[axis]));
+  const [left, top, right, bottom] = [Math.min(...xs), Math.min(...ys), Math.max(...xs), Math.max(...ys)];
+  const side = 1.35 * Math.max(right - left, bottom - top, least);
+  return [(left + right - side) / 2, (top + bottom - 1.05 * side) / 2, side];
+}
+
 // Draws what never changes, and returns the function that draws a trip.
-function mapPanel(svg, { size: [width, height], streets, places }) {
-  const unit = Math.max(width, height) / 100;
-  set(svg, { viewBox: `0 0 ${width} ${height}` });
+function mapPanel(svg, { streets, places }) {
   add(svg, "path", { class: "streets", d: streets });
   const masses = places.map(([, [cx, cy]]) => add(svg, "circle", { class: "mass", cx, cy, r: 0 }));
   const rest = add(svg, "polyline", { class: "rest" });
   const prefix = add(svg, "polyline", { class: "prefix" });
-  for (const [name, [cx, cy]] of places) {
-    add(add(svg, "circle", { class: "place", cx, cy, r: 0.55 * unit }), "title", {}, name);
-  }
-  const start = add(svg, "circle", { class: "start", r: unit });
-  const walker = add(svg, "circle", { class: "walker", r: 1.2 * unit });
-  const labels = add(svg, "g", { "font-size": 2.5 * unit });
+  const dots = places.map(([, [cx, cy]]) => add(svg, "circle", { class: "place", cx, cy }));
+  dots.forEach((dot, place) => add(dot, "title", {}, places[place][0]));
+  const start = add(svg, "circle", { class: "start" });
+  const walker = add(svg, "circle", { class: "walker" });
+  const labels = add(svg, "g");
 
-  return ({ path, goal }, seen, shares) => {
-    const radius = (place) => 9 * unit * Math.sqrt((shares?.[place] ?? 0) / 1000);
+  return ({ path, goal }, seen, shares, [left, top, side]) => {
+    const unit = side / 100;
+    const radius = (place) => 10 * unit * Math.sqrt((shares?.[place] ?? 0) / 1000);
+    set(svg, { viewBox: `${left} ${top} ${side} ${side}` });
     masses.forEach((mass, place) => set(mass, { r: radius(place) }));
+    dots.forEach((dot) => set(dot, { r: 0.6 * unit }));
     set(prefix, { points: path.slice(0, seen).join(" ") });
     set(rest, { points: path.slice(seen - 1).join(" ") });
-    set(start, { cx: path[0][0], cy: path[0][1] });
-    set(walker, { cx: path[seen - 1][0], cy: path[seen - 1][1] });
+    set(start, { cx: path[0][0], cy: path[0][1], r: 1.1 * unit });
+    set(walker, { cx: path[seen - 1][0], cy: path[seen - 1][1], r: 1.4 * unit });
 
-    labels.replaceChildren();
-    if (!shares) add(labels, "text", { x: width / 2, y: height - 3 * unit }, "No answer");
+    set(labels, { "font-size": 2.8 * unit }).replaceChildren();
+    if (!shares) add(labels, "text", { x: left + side / 2, y: top + 96 * unit }, "No answer");
     const taken = [];
-    for (const place of new Set([goal, ...ranked(shares ?? []).slice(0, LABELS)])) {
+    const likely = ranked(shares ?? []).filter((place) => shares[place] >= NOTABLE);
+    for (const place of new Set([goal, ...likely.slice(0, LABELS)])) {
       if (place < 0) continue;
       const [name, [cx, cy]] = places[place];
-      const half = 0.75 * unit * name.length;
-      const x = Math.max(half, Math.min(width - half, cx));
+      if (cx < left || cx > left + side || cy < top || cy > top + side) continue;
+      const half = 0.9 * unit * name.length;
+      const x = Math.max(left + half, Math.min(left + side - half, cx));
       const gap = Math.max(radius(place), unit) + unit;
-      const clear = (y) => taken.every((o) => Math.abs(o.y - y) > 3 * unit || Math.abs(o.x - x) > o.half + half);
-      const y = [cy - gap, cy + gap + 2 * unit].find((y) => y > 3 * unit && y < height && clear(y));
+      const apart = (y, other) => Math.abs(other.y - y) > 3.2 * unit || Math.abs(other.x - x) > other.half + half;
+      const y = [cy - gap, cy + gap + 2 * unit].find((y) => taken.every((other) => apart(y, other)));
       if (y === undefined) continue;
       taken.push({ x, y, half });
       add(labels, "text", { x, y, "font-weight": place === goal ? 700 : 400 }, name);
@@ -85,6 +96,7 @@ function tripMap(root) {
   const data = JSON.parse(find("script").textContent);
   const [picker, slider, last] = [find(".trip"), find(".reveal"), data.reveals.length - 1];
   for (const trip of data.trips) add(picker, "option", {}, trip.name);
+  picker.selectedIndex = data.first;
   slider.max = last;
   slider.value = Math.floor(last / 2);
   slider.disabled = find(".play").hidden = last === 0;
@@ -98,7 +110,11 @@ function tripMap(root) {
   function draw() {
     const [trip, slot] = [data.trips[picker.selectedIndex], slider.valueAsNumber];
     const sides = panels.map(({ menu }) => trip.thousandths[menu.selectedIndex][slot]);
-    panels.forEach((panel, side) => panel.draw(trip, trip.seen[slot], sides[side]));
+    // The view holds still while the reveal moves. It fits the later half, when fewer places are left.
+    const answers = panels.flatMap(({ menu }) => trip.thousandths[menu.selectedIndex].slice(last / 2));
+    const inView = (_, place) => find(".whole").checked || answers.some((shares) => shares?.[place] >= NOTABLE);
+    const view = squareAround([...trip.path, ...data.places.filter(inView).map(([, at]) => at)], data.side / 5);
+    panels.forEach((panel, side) => panel.draw(trip, trip.seen[slot], sides[side], view));
     drawBars(find(".bars"), data.places, trip.goal, sides);
     const share = trip.goal < 0 ? "Under way" : `${Math.round(100 * data.reveals[slot])}%`;
     find("output").textContent = `${share}: ${trip.seen[slot]} of ${trip.path.length} nodes`;
