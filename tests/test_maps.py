@@ -178,5 +178,5 @@ def test_a_place_name_is_passed_to_osmnx(monkeypatch):
         download_streets("Somewhere")
     assert osmnx.settings.useful_tags_way == ["name"]
     monkeypatch.setitem(sys.modules, "osmnx", None)
-    with pytest.raises(SmtomError, match=r"smtom\[osm\]"):
+    with pytest.raises(SmtomError, match=r"\.\[osm\]"):
         download_streets("Somewhere")

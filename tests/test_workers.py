@@ -199,7 +199,7 @@ def test_an_unusable_scheduler_is_refused_before_training(cli, tmp_path, monkeyp
         assert "not both" in refusal(address, "--jobs", 2)
         with monkeypatch.context() as patch:
             patch.setitem(sys.modules, "distributed", None)
-            assert "smtom[cluster]" in refusal(address)
+            assert ".[cluster]" in refusal(address)
         pytest.importorskip("distributed")
         monkeypatch.setattr(module, "_CONNECT_SECONDS", 0.2)
         assert "No Dask scheduler answers" in refusal(address)

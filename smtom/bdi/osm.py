@@ -71,7 +71,9 @@ def _osmnx() -> Iterator[Any]:
     try:
         import osmnx
     except ImportError as error:
-        raise SmtomError("--osm and --place need OSMnx: pip install 'smtom[osm]'") from error
+        raise SmtomError(
+            "--osm and --place need OSMnx: in a checkout, pip install '.[osm]'"
+        ) from error
     settings = osmnx.settings
     before = settings.useful_tags_way, settings.cache_folder
     settings.useful_tags_way, settings.cache_folder = [*_BARRED], user_cache_path("smtom") / "osm"

@@ -107,7 +107,9 @@ def _connect(address: str) -> "Client":
     try:
         from distributed import Client
     except ImportError:
-        raise SmtomError("--scheduler needs Dask: pip install 'smtom[cluster]'.") from None
+        raise SmtomError(
+            "--scheduler needs Dask: in a checkout, pip install '.[cluster]'."
+        ) from None
     try:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
