@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from smtom.bdi.beliefs import IndependentClosures
 from smtom.bdi.logs import Attribution, Trips
 from smtom.bdi.options import Options
 from smtom.bdi.simulate import draw
@@ -31,10 +32,12 @@ class Constant:
 
     @classmethod
     def of(cls, world: World) -> "Constant":
-        """Exact where beliefs are listed and not learned; otherwise from simulated spells."""
+        """Exact for independent closures, or listed beliefs that stay; otherwise simulated."""
         initial, membership = world.beliefs.initial(), world.places.membership
         if isinstance(initial, Options) and not world.beliefs.learns:
             closed = (initial.probs @ (1 - initial.values)).numpy()
+        elif type(world.beliefs) is IndependentClosures:
+            closed = 1 - initial.mean.numpy()
         else:
             closed = 1 - draw(world, 20_000, [4], seed="constant").belief.mean((0, 1), dtype=float)
         theta = world.category_alpha / world.category_alpha.sum(1, keepdim=True)
