@@ -44,7 +44,7 @@ def _shifts(bench: Bench, reader: Reader, family: str) -> Iterator[Row]:
     flip = tests.flip(scores[:, HALF], units, "greater", add_one=bench.plan.sound)
     yield half | {"metric": "p_flip"} | flip
     yield half | {"metric": "p_sign"} | tests.sign(scores[:, HALF], units, "greater", "fail")
-    cells = []
+    cells: list[Row] = []
     for source, target in permutations(range(count), 2):
         cell = np.where(split.categories == source, delta[:, HALF, target], np.nan)
         row = half | {"metric": "p_cell", "group": names[source], "target": names[target]}

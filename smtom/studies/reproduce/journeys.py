@@ -88,24 +88,12 @@ def _agreement(
     if not bench.plan.sound:
         clusters = clusters * len(readers) + seeds
 
-    # The sound null keeps what the edit gives away: the places among which the goal was drawn.
-    alike = np.unique(split.candidates(channel)[trips], axis=0, return_inverse=True)[1].ravel()
-    weight = 1 / np.bincount(clusters)[clusters]
+    candidates = split.candidates(channel)[trips]
     for k in (1, 5):
-        hits = top_k(after[:, None], np.arange(after.shape[1]), k)  # [case, place]
+        hits = top_k(after[:, None], np.arange(after.shape[1]), k)
         yield {"metric": f"top{k}"} | tests.mean(hits[cases, drawn], clusters, 5000)
         if tested:
-            # Seeds share their redrawn goals, so the sound test shuffles each trip's once.
-            credit = (hits * weight[:, None]).reshape(len(readers), len(kept), -1)
-            credit = credit.sum(axis=0) if bench.plan.sound else np.vstack(list(credit))
-            result = shuffle_test(
-                lambda goals, credit=credit: credit[cases[: len(goals)], goals].sum(),  # type: ignore[misc]
-                drawn[: len(credit)],
-                within=alike[: len(credit)] if bench.plan.sound else None,
-                resamples=tests.resamples(10_000),
-                seed=bench.plan.seed,
-            )
-            yield {"metric": f"p_top{k}", "value": result.p_value, "n": len(cases)}
+            yield {"metric": f"p_top{k}"} | _beyond_chance(bench, hits, drawn, candidates, clusters)
     yield unanswered(after[:, 0])
     deltas = {
         "orig": after[cases, split.goals[trips]] - before,
@@ -120,6 +108,24 @@ def _agreement(
             yield {"metric": f"p_{name}"} | tests.flip(
                 by_cluster(delta, clusters), None, sides[name]
             )
+
+
+def _beyond_chance(
+    bench: Bench, hits: np.ndarray, drawn: np.ndarray, candidates: np.ndarray, clusters: np.ndarray
+) -> Row:
+    """Whether hits [case, place] fall on a case's own drawn goal more than on other cases'."""
+    cases = np.arange(len(drawn))
+    if bench.plan.sound:  # The edit gives the candidates away, so only cases that share them count.
+        alike = np.unique(candidates, axis=0, return_inverse=True)[1].ravel()
+        usual = np.zeros((alike.max() + 1, hits.shape[1]))
+        np.add.at(usual, (alike, drawn), 1 / np.bincount(alike)[alike])
+        lead = hits[cases, drawn] - (hits * usual[alike]).sum(axis=1)
+        return bench.tests.flip(lead.round(12), clusters, "greater")
+    weight, count = 1 / np.bincount(clusters)[clusters], bench.tests.resamples(10_000)
+    result = shuffle_test(
+        lambda goals: weight @ hits[cases, goals], drawn, resamples=count, seed=bench.plan.seed
+    )
+    return {"value": result.p_value, "n": len(cases)}
 
 
 _HEADLINE = "metric == 'top1' and split == 'test'"

@@ -54,12 +54,18 @@ def write(
         for section in sections[1:]
         for caption, table in section.tables.items()
     }
+    for old in out.glob("latex/*.tex"):
+        if old.name not in latex and old.read_bytes().startswith(tables.LATEX_MARK.encode()):
+            old.unlink()
     for name, content in latex.items():
         files.write(out / "latex" / name, content)
     parts = [f"# {_TITLE}\n", *(f"{note}\n" for note in notes)]
     for study in studies:
         if len(own := lines[lines["study"] == study.name]):
-            parts += [f"## {study.title}\n", tables.as_markdown(tables.trimmed(own))]
+            parts += [
+                f"## {study.title}\n\n{study.text}\n",
+                tables.as_markdown(tables.trimmed(own)),
+            ]
     files.write(out / "summary.md", "\n".join([*parts, "## Runs\n", tables.as_markdown(runs)]))
     subtitle = f"{bench.plan.recipe} recipe, {bench.plan.protocol} protocol"
     return write_report(out, _TITLE, sections, subtitle=subtitle, overwrite=True)
@@ -118,7 +124,7 @@ def _notes(bench: Bench, skipped: Mapping[str, str]) -> Iterator[str]:
 
 
 def _runs(bench: Bench, studies: Sequence[Study]) -> pd.DataFrame:
-    lines = {}
+    lines: dict[tuple[str, ...], None] = {}
     for model in (model for study in studies for model in bench.models(study)):
         settings = model.settings
         length = f"{settings.steps:,} steps" if settings.steps else f"{settings.epochs} epochs"

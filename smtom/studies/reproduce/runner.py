@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import shutil
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
@@ -73,8 +72,8 @@ def reproduce(
     except Timeout:
         raise SmtomError(f"Another process is writing {out}. Wait, or choose another.") from None
     with lock:
-        for name in (_FINISHED, "latex") if overwrite and (out / _PLAN).exists() else ():
-            shutil.rmtree(out / name, ignore_errors=True)
+        for name in STUDIES if overwrite else ():
+            (out / _FINISHED / f"{name}.json").unlink(missing_ok=True)
         files.write(out / _PLAN, json.dumps(identity, indent=2) + "\n")
         _train(bench, asked, device, progress)
         left = [study for study in asked if _finished(out, bench, study) is None]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from smtom.studies.reproduce.study import EXACT, KEYS
 
+LATEX_MARK = "% smtom reproduce. "  # Begins each of our tables.
 _COUNTS = ("no_answer", "wins", "losses", "significant", "pairs_significant")
 _PLACING = [key for key in KEYS if key != "method"]
 _SOURCES = {"published": "published_", "ours": "", "exact": "exact_"}  # Prefixes of their columns.
@@ -106,4 +107,4 @@ def as_latex(table: pd.DataFrame, caption: str) -> str:
     text = str(styled.to_latex(hrules=True))
     for sign, command in _MATHEMATICS.items():
         text = text.replace(sign, f"${command}$")
-    return f"% {caption}\n{text}"
+    return f"{LATEX_MARK}{caption}\n{text}"
