@@ -10,7 +10,7 @@ from smtom.bdi.logs import Log
 from smtom.bdi.world import World
 from smtom.studies.report.maps import draw_map
 from smtom.studies.report.page import Section, write_report
-from smtom.studies.report.style import INK, colour, styled
+from smtom.studies.report.style import GREY, INK, colour, styled
 from smtom.studies.report.trips import trip_map
 from smtom.studies.whatif import ANSWERED, planned_route
 
@@ -78,12 +78,18 @@ def _figure(world: World, trip: xr.Dataset, path: np.ndarray, names: list[str]) 
             axes.plot(*metres[prefix].T, color=INK, marker="o", markevery=[-1], zorder=4)
             if name != "before" and trip.attrs["question"] == "replan":
                 route = planned_route(world, int(trip.node), goal)
-                axes.plot(*metres[route].T, color=INK, linestyle="--", zorder=4)
+                axes.plot(*metres[route].T, color=colour(0), linestyle="--", zorder=5)
             at = metres[world.places.nodes]
             axes.scatter(*at.T, s=2500 * np.nan_to_num(goal), color=colour(1), alpha=0.3)
-            for place in np.argsort(-goal)[: min(4, (goal >= 0.005).sum())]:
-                label = f"{world.places.ids[place]} {goal[place]:.0%}"
-                axes.annotate(label, at[place], (6, 6), textcoords="offset points", zorder=5)
+            likeliest = np.argsort(-goal)[: min(5, (goal >= 0.005).sum())]
+            for line, place in enumerate(sorted(likeliest, key=lambda place: -at[place, 1])):
+                axes.annotate(
+                    f"{world.places.ids[place]} {goal[place]:.0%}",
+                    at[place],
+                    (1, 0.8 - 0.1 * line),
+                    textcoords="axes fraction",
+                    arrowprops={"arrowstyle": "-", "color": GREY, "lw": 0.6, "relpos": (0, 0.5)},
+                )
             held = np.vstack([at, metres[prefix], metres[route]])
             margin = 0.1 * np.ptp(held, axis=0).max()
             east, north = np.column_stack([held.min(0) - margin, held.max(0) + margin])
