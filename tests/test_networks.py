@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import f1_score
 from torch import nn
 
 from smtom import Posterior, Run, Settings, SmtomError, simulate
@@ -170,3 +171,15 @@ def test_the_loss_weight_is_undone_in_attributions(world):
     assert reading.belief == pytest.approx(0.5)
     assert reading.closed == pytest.approx(1 / 6)
     assert as_mind(None, torch.tensor([-200.0]), None).belief > 0
+
+
+def test_validation_scores_match_the_library(world, paper):
+    run = Run(None, new_network(world, paper.settings).eval(), [])
+    with torch.no_grad():
+        found = paper.validate(run.network, 0)
+    readings = [run.read(trips, trips.seen([1])) for trips, _ in paper.val]
+    called = np.vstack([reading.belief for reading in readings]) <= 0.5
+    closed = np.vstack([labels.belief for _, labels in paper.val]) == 0
+    gaps = [kl(a.labels.desire, r.desire) for a, r in zip(paper.val, readings, strict=True)]
+    assert found["val_closed_f1"] == pytest.approx(f1_score(closed.ravel(), called.ravel()))
+    assert found["val_desire_kl"] == pytest.approx(np.mean(gaps), rel=1e-4)

@@ -7,10 +7,12 @@ those in a batch are correlated, and share the dropout of their context trips.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy.special import rel_entr
 
 from smtom.amortized.batches import Batch, Contexts, Prefixes, Targets, moved, padded
 from smtom.amortized.networks import Network, model_named
@@ -107,12 +109,23 @@ class Paper(Recipe):
         return done % self.epoch == 0 or done == self.steps
 
     def validate(self, network: Network, done: int) -> dict[str, float]:
-        hits = []
-        for trips, _ in self.val:
+        """Full-path top-1, and the belief and desire scores of the paper's Figure 5."""
+        parts: dict[str, list[np.ndarray]] = defaultdict(list)
+        for trips, labels in self.val:
             batch = self.ask(self.world, trips, trips.seen([1.0]), done)
-            goal = network(moved(batch, network.closed_weight.device)).goal[:, 0]
-            hits.append(goal.argmax(-1).cpu().numpy() == trips.goals)
-        return {"epoch": done / self.epoch, "val_top1": float(np.concatenate(hits).mean())}
+            goal, desire, belief = network(moved(batch, network.closed_weight.device))
+            parts["val_top1"].append(goal[:, 0].argmax(-1).cpu().numpy() == trips.goals)
+            if desire is not None and labels.desire is not None:
+                guess = desire.softmax(-1).cpu().numpy()
+                parts["val_desire_kl"].append(rel_entr(labels.desire, guess).sum(-1))
+            if belief is not None and labels.belief is not None:
+                called, closed = belief.cpu().numpy() <= 0, labels.belief == 0
+                parts["val_belief_accuracy"].append((called == closed).ravel())
+                # F1 is the share of hits among the entries called closed and those that are.
+                parts["val_closed_f1"] += [closed[called], called[closed]]
+        pooled = {name: np.concatenate(values) for name, values in parts.items()}
+        scores = {name: float(values.mean()) for name, values in pooled.items() if len(values)}
+        return {"epoch": done / self.epoch, **scores}
 
     def open_rate(self) -> float:
         return float(np.vstack([np.asarray(labels.belief) for _, labels in self.train]).mean())

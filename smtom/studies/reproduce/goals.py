@@ -143,7 +143,7 @@ MCNEMAR = Study(
 TRAINING = Study(
     "training",
     "Training curves",
-    "What each run recorded as it trained. The paper's Figure 5 shows validation scores instead.",
+    "What each run recorded as it trained. Only the paper recipe has validation scores.",
     _training,
     [Exhibit("Figure 5: training by step", "n > 0", "curves", "n")],
     labels=False,
