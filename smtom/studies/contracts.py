@@ -62,11 +62,11 @@ def transitions(world: World) -> None:
 def starts(world: World) -> float:
     """Homes and starts are nodes, drawn as they are scored."""
     homes, previous = world.start.home(), torch.from_numpy(world.places.nodes[-1:])
-    found = [homes, *(world.start.start(homes.sample([1]), end) for end in (None, previous))]
+    found = [homes, *(world.start.start(homes.sample((1,)), end) for end in (None, previous))]
     cases = []
     for start in found:
         options = start if isinstance(start, Options) else Options(start[..., None])
-        drawn = options.sample([_DRAWS]).flatten()
+        drawn = options.sample((_DRAWS,)).flatten()
         on_map = not drawn.is_floating_point() and 0 <= drawn.min() <= drawn.max() < len(
             world.streets
         )

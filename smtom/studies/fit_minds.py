@@ -27,10 +27,12 @@ from smtom.studies.workers import Workers
 LAST_ROUND = 4  # Times the draws of the others.
 _MOST_ROUNDS = 20
 _REACH = 0.3  # How far a declared parameter may go in one round, in prior standard deviations.
+_FAR = 5.0  # The same for the characters, whose steps are limited by `_CAUTION` instead.
 _CAUTION = 3.0  # The price of the variance that reweighting adds.
 _SHARED = 8  # Times the draws, for the set that all agents of one trip share.
 _PARTS = 8  # Of the last round's draws, whose disagreement is the Monte Carlo error.
 _RESTARTS = 8  # Where characters begin alike.
+_BLURRED = -10.0  # Information, which at a true mode is not below −1 in any direction.
 _FEW_DRAWS = 10  # Effective ones.
 _Sample = OwnDraws | SharedDraws
 
@@ -75,19 +77,21 @@ def fit_minds(
     """The world at the posterior mode, for agents' finished trips, and the table of estimates."""
     sampler, point = _Sampler(space.origin, log, workers, skip_invalid), _guess(space, log, seed)
     sampler(space.variants(point)[:1], draws, f"{seed} pilot")
-    gains = [np.inf]
+    declared = torch.arange(len(space)) < len(space.declared)
+    gains, last, reach = [np.inf], 0 * point, torch.where(declared, _REACH, _FAR).double()
     rounds = tqdm(iter(range(_MOST_ROUNDS)), "fit", leave=False, disable=not progress, delay=2)
     for number in rounds:
         samples = sampler(space.variants(point), draws, f"{seed} {number}")
-        step, gain = _climb(space, samples, point)
-        point = point + step
+        step, gain = _climb(space, samples, point, reach)
+        reach = torch.where(declared & (step * last < 0), (reach / 2).clamp(min=_REACH / 4), reach)
+        point, last = point + step, step
         # Gains that are small and have stopped falling are Monte Carlo noise.
         if (gain < 0.1 or min(gains) / 2 < gain < len(space) / 2) and not _at_reach(space, step):
             break
         gains.append(gain)
     samples = sampler(space.variants(point), LAST_ROUND * draws, f"{seed} last")
-    step, _ = _climb(space, samples, point)
-    covariance, noise = _uncertainty(space, samples, point, point + step)
+    step, _ = _climb(space, samples, point, reach)
+    covariance, noise = _uncertainty(space, samples, point)
     table = space.table(point + step, covariance, noise)
     settled = step @ torch.linalg.solve(covariance, step) < 2 + len(step)
     _warn(samples, settled=bool(settled) and not _at_reach(space, step))
@@ -106,53 +110,71 @@ def _guess(space: Coordinates, log: Sequence[Trips], seed: int) -> Tensor:
     starts = np.zeros((1, len(space)))
     if len(alpha.unique(dim=0)) < len(alpha):
         starts = stream(seed, "restarts").normal(0, 0.3, (_RESTARTS, len(space)))
-    found = [_maximise(log_posterior, torch.from_numpy(start)) for start in starts]
+    found = [_maximise(log_posterior, torch.from_numpy(start), _FAR) for start in starts]
     return max(found, key=lambda point: float(log_posterior(point)))
 
 
 def _log_likelihood(
     space: Coordinates, samples: list[_Sample], drawn_at: Tensor, point: Tensor
-) -> tuple[Tensor, Tensor]:
-    """As `OwnDraws.log_likelihood`, and to second order in the declared parameters."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The estimate, linear in the declared parameters; its Hessian in them; the added variance."""
     priors, moved = space.priors(point), (point - drawn_at)[: len(space.declared)]
     found = zip(*(sample.log_likelihood(priors) for sample in samples), strict=True)
     values, variance = (torch.stack(part).sum(0) for part in found)
     slope, bend = space.slopes(values)
-    return values[0] + slope @ moved + moved @ bend @ moved / 2, variance
+    return values[0] + slope @ moved, bend, variance
 
 
-def _climb(space: Coordinates, samples: list[_Sample], start: Tensor) -> tuple[Tensor, float]:
+def _surface(
+    space: Coordinates, samples: list[_Sample], drawn_at: Tensor, caution: float = 0.0
+) -> Callable[[Tensor], Tensor]:
+    """The log-likelihood near the draws' point, to second order in the declared parameters."""
+    bend = _log_likelihood(space, samples, drawn_at, drawn_at)[1]
+
+    def surface(point: Tensor) -> Tensor:
+        linear, _, variance = _log_likelihood(space, samples, drawn_at, point)
+        moved = (point - drawn_at)[: len(bend)]
+        return linear + moved @ bend @ moved / 2 - caution * variance
+
+    return surface
+
+
+def _climb(
+    space: Coordinates, samples: list[_Sample], start: Tensor, reach: Tensor
+) -> tuple[Tensor, float]:
     """The best step that the draws support, and its gain in log posterior."""
+    surface = _surface(space, samples, start, _CAUTION)
 
     def objective(point: Tensor) -> Tensor:
-        likelihood, variance = _log_likelihood(space, samples, start, point)
-        return likelihood - _CAUTION * variance - point @ point / 2
+        return surface(point) - point @ point / 2
 
-    best = _maximise(objective, start, limited=len(space.declared))
+    best = _maximise(objective, start, reach)
     return best - start, float(objective(best) - objective(start))
 
 
 def _uncertainty(
-    space: Coordinates, samples: list[_Sample], drawn_at: Tensor, mode: Tensor
+    space: Coordinates, samples: list[_Sample], point: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The mode's covariance by Laplace's approximation, and that of its Monte Carlo error."""
-
-    def surface(kept: slice) -> Callable[[Tensor], Tensor]:
-        some = [sample.part(kept) for sample in samples]
-        return lambda point: _log_likelihood(space, some, drawn_at, point)[0]
-
-    parts = [surface(slice(number, None, _PARTS)) for number in range(_PARTS)]
-    information, axes = torch.linalg.eigh(-hessian(surface(slice(None)), mode))
+    slices = (slice(number, None, _PARTS) for number in range(_PARTS))
+    parts = [_surface(space, [sample.part(kept) for sample in samples], point) for kept in slices]
+    information, axes = torch.linalg.eigh(-hessian(_surface(space, samples, point), point))
+    again = torch.stack([(hessian(part, point) @ axes * axes).sum(0) for part in parts])
+    doubt = again.std(0) / np.sqrt(_PARTS)
+    if information.min() < _BLURRED:
+        message = "Monte Carlo noise blurs the curvature, so intervals are rough. Raise --draws."
+        warnings.warn(message, SmtomWarning, stacklevel=4)
     # Curvature that may be noise must not pass for information.
-    again = torch.stack([(hessian(part, mode) @ axes * axes).sum(0) for part in parts])
-    information *= information > 3 * again.std(0) / np.sqrt(_PARTS)
-    covariance = (axes / (1 + information)) @ axes.T
-    pulls = torch.stack([jacobian(part, mode) for part in parts]) @ covariance
+    covariance = (axes / (1 + information * (information > 3 * doubt))) @ axes.T
+    give = (axes / (1 + torch.maximum(information.abs(), doubt))) @ axes.T
+    pulls = torch.stack([jacobian(part, point) for part in parts]) @ give
     return covariance, torch.atleast_2d(pulls.T.cov()) / _PARTS
 
 
-def _maximise(objective: Callable[[Tensor], Tensor], start: Tensor, limited: int = 0) -> Tensor:
-    """A local maximum, with the first `limited` coordinates kept within reach."""
+def _maximise(
+    objective: Callable[[Tensor], Tensor], start: Tensor, reach: Tensor | float
+) -> Tensor:
+    """A local maximum, with each coordinate within reach of its start."""
     level = float(objective(start))
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
@@ -160,8 +182,7 @@ def _maximise(objective: Callable[[Tensor], Tensor], start: Tensor, limited: int
         value = level - objective(point)
         return value.item(), torch.autograd.grad(value, point)[0].numpy()
 
-    reach = np.where(np.arange(len(start)) < limited, _REACH, 5.0)
-    bounds = np.column_stack([start.numpy() - reach, start.numpy() + reach])
+    bounds = np.column_stack([start - reach, start + reach])
     options = {"maxiter": 200, "maxcor": 30, "ftol": 1e-6, "gtol": 0.02}
     found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return torch.from_numpy(found.x)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection, Mapping
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,7 +86,7 @@ def compare_worlds(
     fits, scores = {}, []
     for name, world in worlds.items():
         own = {"fix": relevant(fittable(world), fix), "free": relevant(fittable(world), free)}
-        chosen = options | own | {"seed": seed, "skip_invalid": True}
+        chosen: dict[str, Any] = options | own | {"seed": seed, "skip_invalid": True}
         fits[name] = fit(world, log, workers=workers, progress=progress, **chosen)
         posterior = Posterior(fits[name].world, particles, chains, seed)
         scores.append(log_predictive(posterior, held_out, workers=workers, progress=progress))
@@ -117,7 +118,7 @@ def _split(log: Log, share: float, seed: int) -> tuple[Log, Log]:
             "fit. Change --held-out-share, or give --held-out LOG."
         )
     held = stream(seed, "held out").permutation(len(log)) < count
-    return [log[i] for i in np.flatnonzero(~held)], [log[i] for i in np.flatnonzero(held)]
+    return list(compress(log, ~held)), list(compress(log, held))
 
 
 def _ranked(density: xr.DataArray) -> pd.DataFrame:

@@ -1,0 +1,48 @@
+"""Whether `fit` recovers the world that made a log. It prints the figures of docs/fit.md."""
+
+import pandas as pd
+
+import smtom
+from smtom.bdi.simulate import draw
+
+CAMPUS = smtom.load_world()
+STUDENT = CAMPUS.characters["studious_stem"]
+WORLD = CAMPUS.replace(characters={"all": STUDENT}, planner=smtom.Stepwise(temperature=8))
+NEUTRAL = WORLD.replace(characters={"all": smtom.Character()}, planner=smtom.Stepwise())
+
+
+def simulated(world, agents, spells, seed=0):
+    return draw(world, agents, spells, seed=seed).log(world)
+
+
+def coverage(repeats=8):
+    truth = {f"characters.all.categories.{k}": v for k, v in STUDENT.categories.items()}
+    truth |= {f"characters.all.places.{j}": v for j, v in STUDENT.places.items()}
+    logs = (simulated(WORLD, 40, [4] * 8, seed) for seed in range(repeats))
+    rows = pd.concat(smtom.fit(NEUTRAL, log, fix=["planner"]).estimates for log in logs)
+    rows = rows.assign(truth=rows.parameter.map(truth)).dropna()
+    rows["covered"] = rows.truth.between(rows.low, rows.high)
+    print(rows.groupby("identified").covered.agg(["size", "sum"]))
+
+
+def declared():
+    beliefs, choice = smtom.IndependentClosures, smtom.DistanceCost
+    world = WORLD.replace(beliefs=beliefs(closed_rate=0.3), choice=choice(cost_per_km=2))
+    start = NEUTRAL.replace(beliefs=beliefs(), choice=choice())
+    print(smtom.fit(start, simulated(world, 50, [8] * 3)).estimates.head(3))
+
+
+def comparison():
+    rules = smtom.WithinCategory(), smtom.Proportional(), smtom.DistanceCost(cost_per_km=2)
+    worlds = {rule.kind: NEUTRAL.replace(choice=rule) for rule in rules}
+    for rule in rules:
+        log = simulated(WORLD.replace(choice=rule), 40, [8] * 4)
+        options = {"fix": ["planner"], "held_out_share": 0.5, "draws": 64, "particles": 200}
+        table = smtom.compare_worlds(worlds, log, **options).table
+        print("Made by", rule.kind, table[["world", "difference", "standard_error"]], sep="\n")
+
+
+if __name__ == "__main__":
+    coverage()
+    declared()
+    comparison()
