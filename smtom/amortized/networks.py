@@ -1,6 +1,6 @@
 """The six models. They differ only in what reaches the goal head."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -173,10 +173,10 @@ class _Mlp(nn.Sequential):
         super().__init__(_linear(mental + z, 256), nn.ReLU(), _linear(256, places))
 
     def forward(self, mental: Tensor, z: Tensor) -> Tensor:  # type: ignore[override]
-        first, activation, last = self
+        first, last = cast(nn.Linear, self[0]), self[2]
         of_mind, of_prefix = first.weight.split([mental.shape[-1], z.shape[-1]], 1)
         once = nn.functional.linear(mental, of_mind, first.bias)  # For all of a question's cuts.
-        return last(activation(once[:, None] + nn.functional.linear(z, of_prefix)))
+        return last((once[:, None] + nn.functional.linear(z, of_prefix)).relu())
 
 
 class BDIBottleneck(Network):

@@ -1,16 +1,21 @@
 """The command line: options and printing. Commands import what they need only when they run."""
 
 import warnings
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
 
 from smtom.cli.amortize import amortize
 from smtom.cli.bound import btom_bound
+from smtom.cli.check import check
+from smtom.cli.compare import compare
+from smtom.cli.draws import draws
+from smtom.cli.fit import fit
 from smtom.cli.infer import infer
+from smtom.cli.reproduce import reproduce
 from smtom.cli.simulate import simulate
+from smtom.cli.whatif import whatif
+from smtom.cli.world import world
 from smtom.errors import SmtomError, SmtomWarning
 
 
@@ -40,10 +45,17 @@ def main() -> None:
     """From where people walk, infer what they want, believe closed and are heading for."""
 
 
-main.add_command(simulate)
-main.add_command(btom_bound)
-main.add_command(amortize)
-main.add_command(infer)
-for _name in ("compare", "draws", "whatif", "reproduce", "world", "fit", "check"):
-    if find_spec(f"smtom.cli.{_name}"):
-        main.add_command(getattr(import_module(f"smtom.cli.{_name}"), _name))
+for command in (
+    amortize,
+    btom_bound,
+    check,
+    compare,
+    draws,
+    fit,
+    infer,
+    reproduce,
+    simulate,
+    whatif,
+    world,
+):
+    main.add_command(command)
