@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
 from smtom.bdi.assumptions import Assumption, parameter
+from smtom.errors import SmtomError
 
 
 class ChoiceRule(Assumption):
@@ -26,11 +27,31 @@ class ChoiceRule(Assumption):
         gradients. The world itself excludes the start and unreachable places, and normalises.
         """
 
-    @cached_property
+    @property
     def uses_start(self) -> bool:
         """Whether the weights vary with the start. If not, one evaluation serves many trips."""
-        even = torch.ones(len(self.places), dtype=torch.float64)
-        return self.weights(even / len(even), even, torch.from_numpy(self.places.nodes)).dim() > 1
+        return self._trial.dim() > 1
+
+    def require_sound(self) -> None:
+        """Refuse a rule whose faults would otherwise give wrong numbers, or blame the log."""
+        _ = self._trial
+
+    @cached_property
+    def _trial(self) -> Tensor:
+        """The weights of one mind, at the node of each place."""
+        ramp = torch.linspace(0, 1, len(self.places), dtype=torch.float64)
+        mind = (1 + ramp) / (1 + ramp).sum(), ramp
+        desire, belief = (part.clone() for part in mind)
+        weights = self.weights(desire, belief, torch.tensor(self.places.nodes))
+        if not (torch.is_tensor(weights) and weights.shape[-1:] == ramp.shape):
+            fault = "must return a torch tensor whose last axis is over the places"
+        elif not (desire.equal(mind[0]) and belief.equal(mind[1])):
+            fault = "must not change its arguments"
+        elif not (weights.isfinite().all() and weights.min() >= 0):
+            fault = "gave a weight that is negative or not finite"
+        else:
+            return weights
+        raise SmtomError(f"{type(self).__name__}.weights {fault}. `smtom check` tests more.")
 
 
 class WithinCategory(ChoiceRule):

@@ -132,6 +132,7 @@ class LabelChecker:
 
     def __init__(self, world: World) -> None:
         self._ids, self._values = world.places.ids, array("d")
+        self._order = world.places.order_digest
         self._rows: dict[tuple[str, bytes], int] = {}
 
     @property
@@ -150,6 +151,11 @@ class LabelChecker:
                     f"belief_vector closes {sorted(closed)}, but false_beliefs lists {named}. Put "
                     "the world's places in the order of the vectors."
                 )
+        if max(desire, belief) >= 0 and record.keys.get("place_order") not in (None, self._order):
+            raise Misfit(
+                "its labels were written for other places, or for these in another order. Use the "
+                "world that the log was made in, or reorder the labels and remove place_order."
+            )
         return desire, belief
 
     def _row(self, record: Record, key: str) -> int:

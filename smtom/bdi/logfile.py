@@ -14,7 +14,7 @@ import numpy as np
 from smtom import files
 from smtom.bdi.logchecks import LabelChecker, Misfit, PathChecker, walkable
 from smtom.bdi.logrecords import Record, read_records
-from smtom.bdi.logs import Log, Trips
+from smtom.bdi.logs import Log, Trips, require_log
 from smtom.bdi.packed import ROW, PackedLog
 from smtom.bdi.world import World
 from smtom.errors import ImpossibleTripError, SmtomError, SmtomWarning
@@ -42,6 +42,7 @@ def can_walk(world: World, trips: Trips, trip: int) -> bool:
 
 def write_log(log: Log, path: Path | str, world: World, *, split: str | None = None) -> None:
     """Write a log as JSON Lines, with whatever labels it has."""
+    require_log(log, world.places)
     places, ids = world.places, world.streets.json_ids
     names = {frozenset(closed): name for name, closed in world.beliefs.named().items()}
     with files.atomic(Path(path)) as scratch, scratch.open("w", encoding="utf-8") as out:
@@ -57,6 +58,8 @@ def write_log(log: Log, path: Path | str, world: World, *, split: str | None = N
                     record["false_beliefs"] = closed
                 if labels.desire is not None:
                     record["desire_vector"] = labels.desire[trip].tolist()
+                if labels.desire is not None or labels.belief is not None:
+                    record["place_order"] = places.order_digest
                 if goal >= 0:
                     record["desire"] = places.categories[places.category[goal]]
                     record |= {"goal_poi": places.ids[goal], "goal_node": nodes[-1]}
@@ -184,6 +187,8 @@ class _Reader:
         if misfit.reason is None:
             raise SmtomError(text) from None
         if not self._skip_invalid:
+            if not self._kept and "--world" not in text:
+                text += " If the log is from another world, name that with --world or --graph."
             raise ImpossibleTripError(f"{text} --skip-invalid leaves such trips out.") from None
         self._skipped[misfit.reason] += 1
         self._first_skipped = self._first_skipped or text

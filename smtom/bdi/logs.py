@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smtom.bdi.places import Places
 from smtom.errors import SmtomError
 
 
@@ -106,6 +107,22 @@ class Agent(NamedTuple):
 
 
 Log = Sequence[Agent]
+
+
+def require_log(log: Log, places: Places) -> None:
+    """Refuse anything but a log whose nodes and goals are numbered as these places are."""
+    if not (isinstance(log, Sequence) and len(log) and isinstance(log[0], Agent)):
+        raise SmtomError(
+            'Give one log with at least one agent: what `read_log` returns, or logs["test"].'
+        )
+    for trips, _ in log:
+        ends = np.array([path[-1] for path in trips.paths])
+        known = (ends < len(places.streets)).all()
+        if not known or ((places.at_node[ends] != trips.goals) & (trips.goals >= 0)).any():
+            raise SmtomError(
+                f"The trips of agent {trips.agent} were read or simulated with another map or "
+                "other places. Read the log again with this world."
+            )
 
 
 @dataclass(frozen=True, eq=False)

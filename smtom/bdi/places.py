@@ -1,5 +1,6 @@
 """The places that agents walk to, each in a category and on a node of the map."""
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -72,6 +73,11 @@ class Places:
     def category_index(self, name: str) -> int:
         """The category with this name."""
         return _find(name, self.categories, "category")
+
+    @cached_property
+    def order_digest(self) -> str:
+        """A short digest of the ids in order, by which a log says how its labels are laid out."""
+        return hashlib.sha256("\n".join(self.ids).encode()).hexdigest()[:8]
 
     @cached_property
     def members(self) -> list[np.ndarray]:

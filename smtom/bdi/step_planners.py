@@ -38,7 +38,12 @@ class StepPlanner(Planner):
         streets, reachable = self.places.streets, self.reachable()
         table = np.full((len(self.places), len(streets.lengths)), -np.inf)
         for goal, node in enumerate(self.places.nodes):
-            logits = self.step_logits(goal)
+            logits = np.asarray(self.step_logits(goal), float)
+            if logits.shape != streets.lengths.shape:
+                raise SmtomError(
+                    f"{type(self).__name__}.step_logits must return a number for each of the "
+                    f"map's {len(streets.lengths):,} edges, not an array of shape {logits.shape}."
+                )
             usable = reachable[streets.targets, goal] & (streets.sources != node)
             usable &= logits > -np.inf
             sources, logits = streets.sources[usable], logits[usable]

@@ -105,6 +105,7 @@ class World:
 
         All zeros for a mind that is left with no goal.
         """
+        self.choice.require_sound()
         weights = self.choice.weights(desire, belief, start) * self.planner.allowed[start]
         total = weights.sum(-1, keepdim=True)
         return weights / torch.where(total > 0, total, 1.0)

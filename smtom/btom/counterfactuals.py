@@ -10,7 +10,7 @@ import torch
 from smtom.bdi.logs import Trips
 from smtom.bdi.randomness import threads
 from smtom.bdi.world import World
-from smtom.btom.posterior import Posterior, explain, prefix_evidence
+from smtom.btom.posterior import Posterior, explain, prefix_evidence, sampling_error
 from smtom.btom.smc import Minds, no_mind
 
 QUESTIONS = ("reinterpret", "replan")
@@ -115,10 +115,10 @@ def answer(
     for question, part in zip(questions, np.split(edited, edges, axis=3), strict=True):
         told = evidence[:, None] if question == "reinterpret" else np.zeros_like(evidence[:, None])
         pooled = _normalised(part.mean(0)[..., :-1], told)
-        spread = np.abs(np.nan_to_num(_normalised(part[..., :-1], told)) - pooled).mean(0)
+        spread = sampling_error(np.nan_to_num(_normalised(part[..., :-1], told)))
         after.append(pooled)
         dropped.append(np.broadcast_to(part.mean(0)[..., -1], pooled.shape[:-1]))
-        error.append(spread.sum(-1) / 2 / np.sqrt(posterior.chains - 1))
+        error.append(np.where(np.isnan(pooled), np.nan, spread).sum(-1) / 2)
     by_question = (np.stack(parts, axis=2) for parts in (after, dropped, error))
     return Answers(choice.mean(0), closed.mean(0).clip(0, 1), before, *by_question)
 

@@ -59,15 +59,16 @@ class Posterior:
         if np.isnan(goal).any():
             raise no_mind(self.world, trips, int(np.isnan(goal).any(axis=(1, 2)).argmax()))
         extras = {
-            "goal_error": self._error(np.nan_to_num(explain(choice, evidence))).sum(-1) / 2,
-            "closed_error": self._error(closed).mean(-1),
-            "desire_error": self._error(desire).sum(-1) / 2,
+            "goal_error": sampling_error(np.nan_to_num(explain(choice, evidence))).sum(-1) / 2,
+            "closed_error": sampling_error(closed).mean(-1),
+            "desire_error": sampling_error(desire).sum(-1) / 2,
         }
         return Attribution(goal, closed.mean(0).clip(0, 1), desire.mean(0), extras)
 
-    def _error(self, by_chain: np.ndarray) -> np.ndarray:
-        """The expected absolute error of a mean, from its independent and roughly normal parts."""
-        return np.abs(by_chain - by_chain.mean(0)).mean(0) / np.sqrt(self.chains - 1)
+
+def sampling_error(by_chain: np.ndarray) -> np.ndarray:
+    """The expected absolute error of a mean, from its independent, roughly normal [chain, ...]."""
+    return np.abs(by_chain - by_chain.mean(0)).mean(0) / np.sqrt(len(by_chain) - 1)
 
 
 def oracle(world: World, trips: Trips, seen: np.ndarray, labels: Labels) -> Attribution:

@@ -103,6 +103,7 @@ def amortize(out: Path | None, resume: bool, score: bool, as_json: bool, **given
     """
     from smtom.bdi.splits import SPLITS
     from smtom.studies.bound import score_run
+    from smtom.studies.datasets import tested
     from smtom.studies.sweep import Job, train_many
 
     if resume and out is None:
@@ -114,6 +115,8 @@ def amortize(out: Path | None, resume: bool, score: bool, as_json: bool, **given
     logs = options.get_splits(
         given, world, splits=SPLITS, agents=first.agents, seed=first.data_seed
     )
+    if score:
+        tested(logs)  # It refuses now, and not after the training.
     out = out or _unused(f"{'sweep' if sweep else first.model}-{first.recipe}")
     jobs = [Job(world, s, out / f"{s.model}-seed{s.seed}" if sweep else out, logs) for s in plans]
     again = "repeat this command with" if sweep else "amortize"

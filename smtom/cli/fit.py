@@ -86,7 +86,8 @@ def fit(
         table, _, fits = predictive.compare_worlds(worlds, log, others or None, **scoring, **chosen)
         found = fits[name]
         chosen |= {k: fitting.relevant(fitting.fittable(world), given[k]) for k in ("fix", "free")}
-    if found is None or (out and not others):  # What is written has seen the whole log.
+    # What is written has seen the whole log, and a comparison's fits leave out what they must.
+    if found is None or (out and not (others and given["skip_invalid"])):
         found = fitting.fit(world, log, skip_invalid=given["skip_invalid"], **chosen)
     if out:
         save_world(found.world, out, overwrite=given["overwrite"])

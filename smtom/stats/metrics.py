@@ -29,7 +29,7 @@ def log_loss(probabilities: ArrayLike, truth: ArrayLike) -> np.ndarray:
 
 def kl(p: ArrayLike, q: ArrayLike) -> np.ndarray:
     """[...] KL(p ‖ q) in nats, over the last axis; infinite where q rules out what p allows."""
-    return rel_entr(np.asarray(p, float), np.asarray(q, float)).sum(axis=-1)
+    return rel_entr(np.asarray(p, float), np.asarray(q, float)).sum(axis=-1).clip(min=0)
 
 
 def total_variation(p: ArrayLike, q: ArrayLike) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from tqdm import tqdm
 
-from smtom.bdi.logs import Attribution, Labels, Log, Trips
+from smtom.bdi.logs import Attribution, Labels, Log, Trips, require_log
 from smtom.bdi.world import World
 from smtom.btom.posterior import oracle
 from smtom.studies.workers import SERIAL, Workers
@@ -39,6 +39,7 @@ def attribute(
     progress: bool = False,
 ) -> xr.Dataset:
     """An observer's `goal` [trip, reveal, place], and its `closed` and `desire` [trip, place]."""
+    require_log(log, observer.world.places)
     parts = workers.map(observer, ((trips, trips.seen(reveals)) for trips, _ in log))
     shown = tqdm(
         parts,
@@ -79,6 +80,8 @@ def as_dataset(
 
 def truth(world: World, log: Log) -> xr.Dataset:
     """`goal` [trip] as an index or -1; `closed` and `desire` [trip, place], NaN if unlabelled."""
+
+    require_log(log, world.places)
 
     def gather(pick: Callable[[Labels], np.ndarray | None]) -> np.ndarray:
         known = ((pick(labels), (len(trips), len(world.places))) for trips, labels in log)

@@ -30,7 +30,7 @@ def btom_bound(
     The oracle is left out where labels are missing. `attrs["beta"]` is `informed`'s β.
     """
     world, seed = posterior.world, posterior.seed
-    informed, constant = tuned_informed(world, logs.get("val"), seed), Constant.of(world)
+    informed, constant = tuned_informed(world, logs, seed), Constant.of(world)
     tables = []
     for split, log in tested(logs).items():
         found = {
@@ -63,7 +63,7 @@ def score_run(
     posterior = posterior or Posterior(next(iter(runs.values())).world)
     for each in runs.values():
         each.require(posterior.world)
-    informed = tuned_informed(posterior.world, logs.get("val"), posterior.seed)
+    informed = tuned_informed(posterior.world, logs, posterior.seed)
     constant, tables = Constant.of(posterior.world), []
     for split, log in tested(logs).items():
         known = truth(posterior.world, log)
@@ -77,8 +77,9 @@ def score_run(
     return _joined(tables, informed)
 
 
-def tuned_informed(world: World, val: Log | None, seed: int = 0) -> Informed:
-    """`informed` with the β that has the best mean top-1 on validation trips; 0.05 without any."""
+def tuned_informed(world: World, logs: Mapping[str, Log], seed: int = 0) -> Informed:
+    """`informed` with the β that has the best mean top-1 on `val`; 0.05 without that split."""
+    val = None if "val" in tested(logs) else logs.get("val")
     goals = np.concatenate([trips.goals for trips, _ in val]) if val else np.array([-1])
     if val is None or (goals < 0).all():
         return Informed(world, seed=seed)

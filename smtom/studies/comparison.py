@@ -75,7 +75,7 @@ class Comparison:
 
 
 def compare(
-    runs: Sequence[Run],
+    runs: Run | Sequence[Run],
     logs: Mapping[str, Log] | None = None,
     *,
     posterior: Posterior | None = None,
@@ -94,6 +94,7 @@ def compare(
         reveals: 25, 50, 75 and 100% if left out, or 50% with predictions.
         skip_invalid: pass over predictions for trips that the log lacks.
     """
+    runs = [runs] if isinstance(runs, Run) else runs
     if not runs and not (predictions and posterior):
         raise SmtomError("There is nothing to compare. Give a run, or --predictions and a world.")
     named, data = name_runs(runs), default_data(runs)
@@ -108,14 +109,14 @@ def compare(
         )
     if logs is None:
         logs = load_splits(world, agents=data["agents"], seed=data["seed"])
-    scored = dict(logs) if len(logs) == 1 else tested(logs)
+    scored = tested(logs)
     outside = {
         name: read_predictions(
             path, world, *scored.values(), reveal=reveals[0], skip_invalid=skip_invalid
         )
         for name, path in name_files(predictions, named).items()
     }
-    informed = tuned_informed(world, None if "val" in scored else logs.get("val"), seed)
+    informed = tuned_informed(world, logs, seed)
     constant = Constant.of(world)
 
     def ask(observer: Observer, log: Log, by: Workers = SERIAL) -> xr.Dataset:

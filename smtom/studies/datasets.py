@@ -61,7 +61,11 @@ def write_splits(
 
 
 def tested(logs: Mapping[str, Log]) -> dict[str, Log]:
-    """The logs that are scored: all but `train` and `val`."""
+    """The logs that are scored: all but `train` and `val`, unless there is only one."""
+    if not isinstance(logs, Mapping):
+        raise SmtomError('Give logs by the names of their splits, as in {"test": log}.')
+    if len(logs) == 1:
+        return dict(logs)
     found = {split: log for split, log in logs.items() if split not in ("train", "val")}
     if not found:
         raise SmtomError(

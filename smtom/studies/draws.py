@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from smtom import files
-from smtom.bdi.logs import Log, Trips
+from smtom.bdi.logs import Log, Trips, require_log
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError, SmtomWarning
 from smtom.studies.workers import SERIAL, Workers
@@ -32,6 +32,7 @@ def posterior_draws(
     Args:
         agent: its id, which can be left out if the log has no other.
     """
+    require_log(log, posterior.world.places)
     world, trips = posterior.world, _finished_trips(log, agent)
     if posterior.chains * posterior.particles * len(trips) * len(world.places) > MOST_ENTRIES:
         raise SmtomError(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from smtom.bdi.logs import Log, Trips
+from smtom.bdi.logs import Log, Trips, require_log
 from smtom.bdi.randomness import threads
 from smtom.bdi.starts import NodeStart
 from smtom.bdi.world import ROLES, Character, World
@@ -61,6 +61,7 @@ def fit(
         draws: of each agent's preferences, in each round.
         skip_invalid: leave out, with a warning, what the world cannot produce.
     """
+    require_log(log, world.places)
     check_names([world], [*fix, *free])
     if characters is not None:
         numbers = range(1, characters + 1)

@@ -12,7 +12,7 @@ import xarray as xr
 from scipy.special import logsumexp
 from tqdm import tqdm
 
-from smtom.bdi.logs import Log, Trips
+from smtom.bdi.logs import Log, Trips, require_log
 from smtom.bdi.randomness import stream
 from smtom.bdi.world import World
 from smtom.btom.posterior import CHAINS, PARTICLES, Posterior
@@ -45,6 +45,7 @@ def log_predictive(
 
     The mind is integrated out. What the posterior's world cannot produce gets −inf.
     """
+    require_log(log, posterior.world.places)
     agents = finished_trips(log)
     found = workers.map(partial(_log_density, posterior), ((trips,) for trips in agents))
     shown = tqdm(found, "held out", len(agents), leave=False, disable=not progress, delay=2)

@@ -10,7 +10,7 @@ import xarray as xr
 from tqdm import tqdm
 
 from smtom.amortized.runs import Reading, Run
-from smtom.bdi.logs import Log, Trips
+from smtom.bdi.logs import Log, Trips, require_log
 from smtom.bdi.places import Places
 from smtom.bdi.randomness import seeded
 from smtom.bdi.route_planners import RoutePlanner
@@ -66,6 +66,7 @@ def whatif(
     if run is not None:
         run.require(world)
         require_answer(run, edit, question)
+    require_log(log, world.places)
     log, asked = _chosen(log, agent, trip)
     cuts = [trips.seen([reveal]) for trips, _ in log]
     tasks = (

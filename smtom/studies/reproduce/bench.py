@@ -98,6 +98,8 @@ class Bench:
             return f"the data has none of the splits {', '.join(study.splits)}"
         if study.labels and not all(split.labelled for split in cases):
             return "the data lacks desire_vector or belief_vector"
+        if study.needs == "belief head" and all(split.belief.all() for split in cases):
+            return "no agent believes any place closed"
         if study.name == "sensitivity" and "train" not in self.splits():
             return "the data has no train split"
         return ""
