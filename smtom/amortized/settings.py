@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from smtom.errors import SmtomError
 
-ONLINE_STEPS = {"default": 4000, "long": 20_000}
+ONLINE_STEPS = {"default": 4000, "long": 16_000}
 PAPER_EPOCHS = 300
 
 
