@@ -21,8 +21,9 @@ _QUARTERLY = "reveal in (0.25, 0.5, 0.75, 1.0)"
 
 
 def _goals(bench: Bench, study: Study) -> Iterator[Row]:
-    world, seed, val = bench.plan.world, bench.plan.seed, bench.splits().get("val")
-    heuristics = VisitFrequency(world, seed), tuned_informed(world, val.log if val else None, seed)
+    world, seed = bench.plan.world, bench.plan.seed
+    logs = {name: split.log for name, split in bench.splits().items()}
+    heuristics = VisitFrequency(world, seed), tuned_informed(world, logs, seed)
     yield from _networks(bench, study)
     for split in bench.cases(study):
         found = {one.name: attribute(one, split.log, REVEALS) for one in heuristics}
