@@ -105,7 +105,8 @@ def fit(
 def _print_estimates(name: str, estimates: "pd.DataFrame") -> None:
     if not estimates.attrs["fitted"]:
         return
-    click.echo("{}, fitted to {trips:,} trips of {agents:,} agents".format(name, **estimates.attrs))
+    size = "{trips:,} finished trips by {agents:,} agents".format(**estimates.attrs)
+    click.echo(f"{name}, fitted to a log with {size}")
     cells = {
         row.parameter: f"{row.value:.4g} [{row.low:.3g}, {row.high:.3g}]"
         + " ?" * (not row.identified)

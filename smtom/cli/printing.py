@@ -68,7 +68,7 @@ def print_scores(
     click.echo("What each row knows")
     described = KNOWS | (knows or {})
     print_table([[method, described.get(method, "")] for method in rows["method"].unique()])
-    click.echo("Brackets are 95% intervals over agents. --json adds top-5 and log loss.")
+    click.echo("Brackets are 95% intervals over agents. --json has more metrics.")
 
 
 def _by_reveal(rows: "pd.DataFrame", metric: str, title: str, **form: Any) -> None:

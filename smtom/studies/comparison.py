@@ -16,7 +16,6 @@ from smtom.bdi.splits import HELD_OUT_SPLITS
 from smtom.btom.heuristics import VisitFrequency
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError, SmtomWarning
-from smtom.stats.bootstrap import mean_interval
 from smtom.studies import contrasts, diagnosis
 from smtom.studies.attributions import REVEALS, Observer, attribute, attribute_oracle, truth
 from smtom.studies.bound import tuned_informed
@@ -24,7 +23,7 @@ from smtom.studies.datasets import load_splits, tested
 from smtom.studies.floor import MARGINALS, through_marginals
 from smtom.studies.methods import REFERENCES, name_files, name_runs, name_setups
 from smtom.studies.predictions import read_predictions
-from smtom.studies.scores import COLUMNS, Constant, score
+from smtom.studies.scores import Constant, score, trip_scores
 from smtom.studies.workers import SERIAL, Workers
 
 _FEW_AGENTS = 30
@@ -175,15 +174,9 @@ def _tables(split: str, found: dict[str, xr.Dataset], known: xr.Dataset) -> dict
     scores, parts = {}, []
     for name, answers in found.items():
         against = None if name in (Posterior.name, "oracle", VisitFrequency.name) else exact
-        parts.append(usual := score(name, split, answers, known, against))
-        if name != VisitFrequency.name:  # It gives ranks, not probabilities.
-            scores[name] = contrasts.trip_scores(answers, known, against)
-            more = [
-                (name, split, metric, reveal, *mean_interval(values, agents))
-                for (metric, reveal), (_, agents, values) in scores[name].items()
-                if metric not in set(usual["metric"])
-            ]
-            parts.append(pd.DataFrame(more, columns=COLUMNS).astype({"reveal": float}))
+        parts.append(score(name, split, answers, known, against))
+        if name != VisitFrequency.name:
+            scores[name] = trip_scores(name, answers, known, against)
     rows = _stacked(parts)
     tests, curves = diagnosis.calibration(found, known)
     tables = {

@@ -1,16 +1,16 @@
-"""Scores trip by trip, and the tables that set them against each other."""
+"""Tables that set scores against each other: by history, between methods and over seeds."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from smtom.stats.bootstrap import Estimate, mean_interval, ratio_interval
-from smtom.stats.metrics import kl, log_loss, top_k, total_variation
 from smtom.stats.significance import holm, sign_flip
+from smtom.studies.scores import Scores
 
 BOUNDS = ["value", "low", "high"]
 HIGHER_IS_BETTER = ("top1", "mean_top1", "closed_f1", "closed_pr_auc")
@@ -19,60 +19,6 @@ _MIND = (
     *("desire_kl", "desire_kl_to_posterior"),
 )
 _UNDEFINED = Estimate(np.nan, np.nan, np.nan)
-
-
-class Scored(NamedTuple):
-    """One metric on the trips that have the labels for it."""
-
-    trips: np.ndarray  # [row] their indices
-    agents: np.ndarray  # [row]
-    values: np.ndarray  # [row]
-
-
-Scores = dict[tuple[str, float | None], Scored]  # By metric and reveal.
-
-
-def trip_scores(attribution: xr.Dataset, truth: xr.Dataset, posterior: xr.Dataset | None) -> Scores:
-    """Every metric that is a mean over trips. A goal metric's `mean_` averages over the reveals."""
-    scores: Scores = {}
-    everywhere = np.arange(truth.sizes["trip"])
-
-    def keep(metric: str, trips: np.ndarray, values: np.ndarray) -> None:
-        if not len(trips):
-            return
-        agents = truth.agent.values[trips]
-        if values.ndim > 1:
-            for reveal, column in zip(attribution.reveal.values.tolist(), values.T, strict=True):
-                scores[metric, reveal] = Scored(trips, agents, column.astype(float))
-            metric, values = f"mean_{metric}", values.mean(axis=1)
-        scores[metric, None] = Scored(trips, agents, values)
-
-    if "goal" in attribution:
-        guess, goals = attribution.goal.values, truth.goal.values
-        ended = np.flatnonzero(goals >= 0)
-        keep("top1", ended, top_k(guess[ended], goals[ended, None], 1))
-        keep("log_loss", ended, log_loss(guess[ended], goals[ended, None]))
-        if posterior is not None:
-            keep("kl_to_posterior", everywhere, kl(posterior.goal.values, guess))
-            keep("tv_to_posterior", everywhere, total_variation(posterior.goal.values, guess))
-    if "closed" in attribution:
-        guess, known = attribution.closed.values, labelled(truth.closed)
-        keep("closed_brier", known, np.square(guess - truth.closed.values)[known].mean(axis=1))
-        if posterior is not None:
-            keep(
-                "closed_mae_to_posterior", everywhere, abs(guess - posterior.closed.values).mean(1)
-            )
-    if "desire" in attribution:
-        guess, known = attribution.desire.values, labelled(truth.desire)
-        keep("desire_kl", known, kl(truth.desire.values[known], guess[known]))
-        if posterior is not None:
-            keep("desire_kl_to_posterior", everywhere, kl(posterior.desire.values, guess))
-    return scores
-
-
-def labelled(label: xr.DataArray) -> np.ndarray:
-    """The indices of the trips that have this label [trip, place]."""
-    return np.flatnonzero(label.notnull().all("place").values)
 
 
 def breakdown(scores: Mapping[str, Scores], counts: xr.DataArray) -> pd.DataFrame:

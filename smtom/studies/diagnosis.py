@@ -13,7 +13,8 @@ from smtom.bdi.world import World
 from smtom.stats.calibration import calibration_test, reliability
 from smtom.stats.metrics import total_variation
 from smtom.studies.attributions import Observer
-from smtom.studies.contrasts import BOUNDS, labelled
+from smtom.studies.contrasts import BOUNDS
+from smtom.studies.scores import labelled
 
 WORST = 10  # Trips listed for each method and forecast.
 
