@@ -3,7 +3,7 @@
 Each case has a process and an empty route cache of its own. It finds the routes between all places,
 loads them again, simulates and writes a log, reads it, runs the posterior, takes a few steps of
 online training, and runs that network. Times are CPU seconds. The usual case has 3 agents of
-136 trips; the agents' axis has 150 of 8 trips, and 100 particles.
+136 trips; the agents' axis has 150 of 32 trips.
 """
 
 import json
@@ -17,8 +17,8 @@ from benchmarks.measure import process
 from smtom.cli import options
 from smtom.cli.printing import print_table
 
-USUAL = {"nodes": 1, "places": 1, "trips": 136, "agents": 3, "particles": 1000}
-MANY = USUAL | {"trips": 8, "agents": 150, "particles": 100}
+USUAL = {"nodes": 1, "places": 1, "trips": 136, "agents": 3}
+MANY = USUAL | {"trips": 32, "agents": 150}
 BASES = {"nodes": USUAL, "places": USUAL, "trips": USUAL, "agents": MANY}
 
 
@@ -26,10 +26,11 @@ BASES = {"nodes": USUAL, "places": USUAL, "trips": USUAL, "agents": MANY}
 @options.graph
 @click.option("--axis", "axes", type=click.Choice([*BASES]), multiple=True, default=[*BASES])
 @click.option("--times", type=click.IntRange(2), default=10, help="How much larger.")
-def main(graph: Path | None, axes: tuple[str, ...], times: int) -> None:
+@click.option("--stepwise", is_flag=True, help="Use that planner in place of the paper's.")
+def main(graph: Path | None, axes: tuple[str, ...], times: int, stepwise: bool) -> None:
     @cache
     def case(**sizes: int) -> tuple[dict[str, int], dict[str, float]]:
-        asked = json.dumps({"graph": graph and str(graph), **sizes})
+        asked = json.dumps({"graph": graph and str(graph), "stepwise": stepwise, **sizes})
         with TemporaryDirectory() as empty:
             used = process("-m", "benchmarks.growth_case", asked, cache=empty)
         found = json.loads(used.output)

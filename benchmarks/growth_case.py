@@ -13,17 +13,19 @@ from smtom.amortized.settings import Settings
 from smtom.amortized.training import train
 from smtom.bdi.logfile import read_log, write_log
 from smtom.bdi.simulate import draw
+from smtom.bdi.step_planners import Stepwise
 from smtom.bdi.world import World
 from smtom.bdi.worldfile import load_world
 from smtom.btom.posterior import Posterior
 from smtom.studies.attributions import attribute
 
-SPELL, STEPS = 17, 8
+STEPS = 8
 
 
-def stages(world: World, agents: int, trips: int, particles: int, folder: Path) -> dict[str, float]:
+def stages(world: World, agents: int, trips: int, folder: Path) -> dict[str, float]:
     """The CPU seconds of each stage, with nothing in the route cache at first."""
-    spells, file = [min(SPELL, trips)] * max(trips // SPELL, 1), folder / "log.jsonl"
+    spell = 4 if trips % 17 else 17  # As in the test splits, or in `train`.
+    spells, file = [spell] * (trips // spell), folder / "log.jsonl"
     restarted = world.replace(planner=world.planner.replace())  # It has only the cache on disk.
 
     def route(of: World) -> None:
@@ -36,7 +38,7 @@ def stages(world: World, agents: int, trips: int, particles: int, folder: Path) 
         lambda: write_log(draw(world, agents, spells).log(world), file, world)
     )
     seconds["read"], log = timed(lambda: read_log(file, world))
-    seconds["posterior"], _ = timed(lambda: attribute(Posterior(world, particles), log))
+    seconds["posterior"], _ = timed(lambda: attribute(Posterior(world), log))
     train(world, Settings.choose(steps=1), folder / "first")  # Torch imports more at first use.
     settings = Settings.choose(steps=STEPS)
     seconds[f"train {STEPS} steps"], run = timed(lambda: train(world, settings, folder / "run"))
@@ -44,10 +46,11 @@ def stages(world: World, agents: int, trips: int, particles: int, folder: Path) 
     return seconds
 
 
-def main(graph: str | None, nodes: int, places: int, **sizes: int) -> None:
+def main(graph: str | None, stepwise: bool, nodes: int, places: int, **sizes: int) -> None:
     world = load_world(graph=graph)
     world = with_more_nodes(world, nodes) if nodes > 1 else world
     world = with_more_places(world, places) if places > 1 else world
+    world = world.replace(planner=Stepwise()) if stepwise else world
     with TemporaryDirectory() as folder:
         seconds = stages(world, folder=Path(folder), **sizes)
     size = {"nodes": len(world.streets), "places": len(world.places), **sizes}
