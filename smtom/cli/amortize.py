@@ -54,7 +54,7 @@ _KNOWS = {
 @click.option(
     "--preset",
     type=click.Choice(["default", "long"]),
-    help="Online training of about 5 or 30 minutes.",
+    help="Online training of about 5 or 20-30 minutes.",
 )
 @click.option("--steps", type=click.IntRange(1), help="Optimiser steps, in place of the preset's.")
 @click.option("--epochs", type=click.IntRange(1), help="For the paper recipe, in place of 300.")
