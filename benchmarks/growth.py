@@ -17,8 +17,8 @@ from benchmarks.measure import process
 from smtom.cli import options
 from smtom.cli.printing import print_table
 
-USUAL = {"nodes": 1, "places": 1, "trips": 136, "agents": 3}
-MANY = USUAL | {"trips": 32, "agents": 150}
+USUAL = {"nodes": 1, "places": 1, "trips": 136, "spell": 17, "agents": 3}  # As in `train`.
+MANY = USUAL | {"trips": 32, "spell": 4, "agents": 150}  # As in the test splits.
 BASES = {"nodes": USUAL, "places": USUAL, "trips": USUAL, "agents": MANY}
 
 

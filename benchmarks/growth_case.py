@@ -22,9 +22,8 @@ from smtom.studies.attributions import attribute
 STEPS = 8
 
 
-def stages(world: World, agents: int, trips: int, folder: Path) -> dict[str, float]:
+def stages(world: World, agents: int, trips: int, spell: int, folder: Path) -> dict[str, float]:
     """The CPU seconds of each stage, with nothing in the route cache at first."""
-    spell = 4 if trips % 17 else 17  # As in the test splits, or in `train`.
     spells, file = [spell] * (trips // spell), folder / "log.jsonl"
     restarted = world.replace(planner=world.planner.replace())  # It has only the cache on disk.
 
