@@ -10,14 +10,14 @@ import numpy as np
 from benchmarks.larger import with_more_nodes, with_more_places
 from benchmarks.measure import timed
 from smtom.amortized.settings import Settings
-from smtom.amortized.training import train
+from smtom.amortized.training.loop import train
 from smtom.bdi.assumptions.step_planners import Stepwise
 from smtom.bdi.simulate import draw
 from smtom.bdi.world import World
 from smtom.btom.posterior import Posterior
 from smtom.evaluation.attributions import attribute
-from smtom.io.logfile import read_log, write_log
-from smtom.io.worldfile import load_world
+from smtom.io.logs.file import read_log, write_log
+from smtom.io.worlds.file import load_world
 
 STEPS = 8
 

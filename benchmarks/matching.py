@@ -22,7 +22,7 @@ from benchmarks.measure import timed
 from smtom.bdi.maps.streets import Streets
 from smtom.cli import options
 from smtom.cli.printing import print_table
-from smtom.io.graphml import read_graphml
+from smtom.io.maps.graphml import read_graphml
 from smtom.io.traces.matcher import NOISE, Matcher, thin
 from smtom.io.traces.reading import read_traces
 

@@ -16,8 +16,8 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.measure import timed
-from smtom.amortized.batches import Batch, Contexts, Prefixes, Targets, padded
-from smtom.amortized.networks import BDIBottleneck, Network
+from smtom.amortized.networks.batches import Batch, Contexts, Prefixes, Targets, padded
+from smtom.amortized.networks.wiring import BDIBottleneck, Network
 from smtom.amortized.recipes.paper import RANDOM, RECENT, Paper
 from smtom.amortized.recipes.paper_encoders import PaperEncoders
 from smtom.amortized.recipes.transformer import WIDTH, sinusoids
@@ -26,7 +26,7 @@ from smtom.bdi.splits import simulate
 from smtom.bdi.world import World
 from smtom.cli import options
 from smtom.cli.printing import print_table
-from smtom.io.worldfile import load_world
+from smtom.io.worlds.file import load_world
 
 
 class PaddedEncoders(PaperEncoders):

@@ -22,7 +22,7 @@ from smtom.btom.engines.evidence import bayes_rule, prefix_evidence
 from smtom.btom.posterior import Posterior
 from smtom.cli import options
 from smtom.cli.printing import print_table
-from smtom.io.worldfile import load_world
+from smtom.io.worlds.file import load_world
 
 ASKED = list(range(1, 32, 5))
 REPEATS = 12  # Of our posterior, with different seeds.

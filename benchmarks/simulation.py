@@ -10,7 +10,7 @@ from benchmarks.measure import timed, typical
 from smtom.bdi.simulate import draw
 from smtom.cli import options
 from smtom.cli.printing import print_table
-from smtom.io.worldfile import load_world
+from smtom.io.worlds.file import load_world
 
 SPELLS = [4] * 8
 

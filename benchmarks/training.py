@@ -20,7 +20,7 @@ _WARM, _TIMED, _RELEASED_STEPS = 96, 96, 4000
 _TIMED_RELEASE = """
 import sys, time
 sys.path.insert(0, sys.argv.pop(1))
-from smtom.amortized import training
+from smtom.amortized.training import loop as training
 from smtom.cli import main
 step, clock = training._step, [time.process_time()]
 training._step = lambda *given: (step(*given), clock.append(time.process_time()))

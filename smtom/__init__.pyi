@@ -1,12 +1,12 @@
 # The public interface. `__init__.py` reads this list, and so do editors and type checkers.
-from .amortized.encoders import Encoders as Encoders
-from .amortized.networks import BDIBottleneck as BDIBottleneck, Network as Network
+from .amortized.networks.encoders import Encoders as Encoders
+from .amortized.networks.wiring import BDIBottleneck as BDIBottleneck, Network as Network
 from .amortized.recipes.base import Recipe as Recipe
 from .amortized.recipes.online import OnlineRecipe as OnlineRecipe
-from .amortized.runs import Run as Run, load_run as load_run
+from .amortized.runs.run import Run as Run, load_run as load_run
 from .amortized.settings import Settings as Settings
-from .amortized.sweep import Job as Job, train_many as train_many
-from .amortized.training import train as train
+from .amortized.training.loop import train as train
+from .amortized.training.sweep import Job as Job, train_many as train_many
 from .bdi.assumptions.base import parameter as parameter
 from .bdi.assumptions.beliefs import (
     Beliefs as Beliefs,
@@ -73,14 +73,14 @@ from .evaluation.inference import infer as infer
 from .evaluation.likes import likes as likes
 from .evaluation.whatif import whatif as whatif
 from .evaluation.world_check import check_world as check_world
-from .io.logfile import log_frame as log_frame, read_log as read_log, write_log as write_log
-from .io.placefile import places_frame as places_frame
-from .io.stream import watch as watch
+from .io.logs.file import log_frame as log_frame, read_log as read_log, write_log as write_log
+from .io.logs.stream import watch as watch
+from .io.logs.watch import Watcher as Watcher
+from .io.places.file import places_frame as places_frame
 from .io.traces.importing import Imported as Imported, import_traces as import_traces
 from .io.traces.matching import match_traces as match_traces
-from .io.watch import Watcher as Watcher
-from .io.world_init import init_world as init_world
-from .io.worldfile import load_world as load_world, save_world as save_world
+from .io.worlds.file import load_world as load_world, save_world as save_world
+from .io.worlds.init import init_world as init_world
 from .plugins import load_plugin as load_plugin
 from .report.comparison import report_comparison as report_comparison
 from .report.exact import report_bound as report_bound, report_inference as report_inference

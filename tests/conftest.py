@@ -4,14 +4,14 @@ import pandas as pd
 import pytest
 import torch
 from click.testing import CliRunner
-from tabular import as_csv
-from worlds import tiny_world
+from support.tabular import as_csv
+from support.worlds import tiny_world
 
 from smtom.amortized.settings import Settings
-from smtom.amortized.training import train
+from smtom.amortized.training.loop import train
 from smtom.cli import main
 from smtom.io.text import opened
-from smtom.io.worldfile import save_world
+from smtom.io.worlds.file import save_world
 
 torch.set_num_threads(1)
 

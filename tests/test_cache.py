@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from worlds import tiny_world
+from support.worlds import tiny_world
 
 from smtom.bdi.maps.shortest import ShortestPaths
 from smtom.bdi.simulate import draw

@@ -16,13 +16,13 @@ import pytest
 import xarray as xr
 from filelock import FileLock
 from joblib import parallel_config
-from worlds import tiny_world
+from support.worlds import tiny_world
 
 from smtom import workers as module
-from smtom.amortized import training
-from smtom.amortized.networks import MODELS
+from smtom.amortized.networks.wiring import MODELS
 from smtom.amortized.settings import Settings
-from smtom.amortized.sweep import Job, train_many
+from smtom.amortized.training import loop as training
+from smtom.amortized.training.sweep import Job, train_many
 from smtom.bdi.assumptions.choice import ChoiceRule
 from smtom.bdi.simulate import draw
 from smtom.btom.posterior import Posterior
@@ -34,7 +34,7 @@ from smtom.workers import Workers
 ROOT = Path(__file__).parents[1]
 PLUGIN = """
 from functools import cached_property
-from smtom.amortized.networks import BDIBottleneck
+from smtom.amortized.networks.wiring import BDIBottleneck
 from smtom.bdi.assumptions.choice import ChoiceRule
 
 class Keen(ChoiceRule):

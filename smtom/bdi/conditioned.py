@@ -18,7 +18,7 @@ from smtom.bdi import model
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
 from smtom.bdi.situation import situation_of
-from smtom.bdi.walks.sites import Shown
+from smtom.bdi.walks.sites import ObservedTrip
 from smtom.bdi.walks.walk import Walk
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
@@ -79,7 +79,7 @@ def observed_start(world: World, facts: Facts, trips: Trips, trip: int) -> Facts
 def observed_trip(world: World, facts: Facts, trips: Trips, trip: int) -> tuple[Facts, Walk | None]:
     """Score a trip of a log: whole if it arrived, and otherwise as a prefix."""
     goal = int(trips.goals[trip])
-    shown = Shown(trips.paths[trip], torch.tensor(goal) if goal >= 0 else None)
+    shown = ObservedTrip(trips.paths[trip], torch.tensor(goal) if goal >= 0 else None)
     return model.travel(world, observed_start(world, facts, trips, trip), trip, shown)
 
 

@@ -15,7 +15,7 @@ from smtom.bdi.assumptions.options import Options, as_options
 from smtom.bdi.facts import Facts
 from smtom.bdi.situation import draw_situation
 from smtom.bdi.walks.route import Goal, Route
-from smtom.bdi.walks.sites import Shown, sample_route, sample_walk, walk_of
+from smtom.bdi.walks.sites import ObservedTrip, sample_route, sample_walk, walk_of
 from smtom.bdi.walks.walk import Walk, looked
 from smtom.bdi.world import World
 
@@ -78,7 +78,7 @@ def set_out(
 
 
 def travel(
-    world: World, facts: Facts, t: int, shown: Shown | None = None, width: int = 0
+    world: World, facts: Facts, t: int, shown: ObservedTrip | None = None, width: int = 0
 ) -> tuple[Facts, Walk | None]:
     """A goal and a route to it; or, with sight or a policy, a walk that is decided on the way."""
     if world.decides_on_the_way:

@@ -12,7 +12,7 @@ from torch import Tensor
 from smtom.bdi import model
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Agent, Labels, Trips
-from smtom.bdi.walks.pursuit import Pursuit
+from smtom.bdi.walks.replanning import ReplanningWalk
 from smtom.bdi.world import World
 from smtom.randomness import seeded, threads
 
@@ -101,7 +101,7 @@ def draw(
     with seeded("draw", seed), threads(1), torch.no_grad(), on_its_own():
         sites = pyro.poutine.trace(intervened).get_trace(world, agents, spells, 0).nodes
         draws = as_draws(world, sites["_RETURN"]["value"], agents, spells)
-    walks = [site["fn"] for site in sites.values() if isinstance(site.get("fn"), Pursuit)]
+    walks = [site["fn"] for site in sites.values() if isinstance(site.get("fn"), ReplanningWalk)]
     return replace(draws, intentions=[walk.intended for walk in walks] or None)
 
 

@@ -15,7 +15,7 @@ from smtom.btom.engines.chain import Chain
 from smtom.btom.engines.evidence import no_mind
 from smtom.btom.engines.fast.likelihood import mean_choice
 from smtom.btom.engines.fast.smc import FastChain
-from smtom.btom.engines.minds import Glimpse, Minds, glimpse
+from smtom.btom.engines.minds import Minds, PrefixPosterior, condition_on_prefix
 from smtom.btom.posterior import Posterior, chains_of, sampling_error
 from smtom.randomness import threads
 
@@ -188,10 +188,10 @@ class _ByProgram:
             goal = chances.sum((0, 1)).numpy()
         return np.append(goal, max(1 - goal.sum(), 0.0))
 
-    def _glimpse(self, minds: Minds, trips: Trips, seen: np.ndarray, edit: Edit) -> Glimpse:
+    def _glimpse(self, minds: Minds, trips: Trips, seen: np.ndarray, edit: Edit) -> PrefixPosterior:
         chain = self.chain
         with chain.randomness(self.trip):
-            return glimpse(
+            return condition_on_prefix(
                 self.world,
                 minds,
                 trips,
@@ -236,7 +236,7 @@ def _expected_choice(world: World, minds: Minds, edit: Edit, nodes: np.ndarray) 
     return torch.cat(parts).numpy()
 
 
-def _log_joint(found: Glimpse) -> np.ndarray:
+def _log_joint(found: PrefixPosterior) -> np.ndarray:
     """[reveal, place] log P(goal, prefix)."""
     return _log(found.means["goal"]) + found.log_evidence[:, None]
 

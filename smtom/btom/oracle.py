@@ -9,7 +9,7 @@ from smtom.bdi.observer import Attribution
 from smtom.bdi.simulate import on_its_own
 from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
-from smtom.btom.engines.minds import Minds, glimpse
+from smtom.btom.engines.minds import Minds, condition_on_prefix
 from smtom.errors import ImpossibleTripError, SmtomError
 from smtom.randomness import threads
 
@@ -51,7 +51,9 @@ def oracle(world: World, trips: Trips, seen: np.ndarray, labels: Labels) -> Attr
             told = {"desire": desire, "belief": belief[None, None], "noticed": noticed}
             minds = Minds(world.facts(mind | told) | situation_of(world, trips, trip), weight)
             key = "oracle", trips.agent
-            found = glimpse(world, minds, trips, trip, seen[trip], rollouts=_ROLLOUTS, key=key)
+            found = condition_on_prefix(
+                world, minds, trips, trip, seen[trip], rollouts=_ROLLOUTS, key=key
+            )
             if np.isneginf(found.log_evidence).any():
                 raise ImpossibleTripError(
                     f"{trips.where(trip)}: its labelled desire and belief rule out every goal that "

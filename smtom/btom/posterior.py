@@ -18,7 +18,7 @@ from smtom.btom.engines.known import attribute_known
 from smtom.btom.engines.minds import Means, stacked
 from smtom.btom.engines.selection import ENGINES, choose_engine, has_closed_form
 from smtom.errors import SmtomError
-from smtom.io.watch import Watcher
+from smtom.io.logs.watch import Watcher
 from smtom.randomness import threads
 
 PARTICLES = 1000
@@ -26,7 +26,7 @@ CHAINS = 2
 MOST_PARTICLES = 200_000
 
 
-class Findings(NamedTuple):
+class ChainResult(NamedTuple):
     """What one chain says of some trips."""
 
     before: Means  # [trip, ...]
@@ -102,7 +102,7 @@ class Posterior:
                 log_evidence = np.stack([one.log_evidence for one in during])
                 means = stacked([one.means for one in during])
                 later = chain.hindsight() if hindsight else {}
-                found.append(Findings(stacked(before), log_evidence, means, later))
+                found.append(ChainResult(stacked(before), log_evidence, means, later))
         require_explained(self.world, trips, seen, found)
         return pooled(found)
 
@@ -152,7 +152,7 @@ class _Chains:
         for chain, before in zip(self._chains, self._before, strict=True):
             chain.trips = trips
             log_evidence, means = chain.during(trip, seen[0], now=self._now)
-            found.append(Findings(stacked([before]), log_evidence[None], stacked([means]), {}))
+            found.append(ChainResult(stacked([before]), log_evidence[None], stacked([means]), {}))
         require_explained(self._posterior.world, trips, seen, found, trip)
         return pooled(found)
 
@@ -163,7 +163,7 @@ class _Chains:
 
 
 def require_explained(
-    world: World, trips: Trips, seen: np.ndarray, chains: Sequence[Findings], first: int = 0
+    world: World, trips: Trips, seen: np.ndarray, chains: Sequence[ChainResult], first: int = 0
 ) -> None:
     """Refuse a prefix that no chain has a mind for. The findings begin at trip `first`."""
     explained = np.any([one.log_evidence > -np.inf for one in chains], axis=0).all(axis=1)
@@ -174,7 +174,7 @@ def require_explained(
         raise no_mind(world, trips, first + row)
 
 
-def pooled(chains: Sequence[Findings]) -> Attribution:
+def pooled(chains: Sequence[ChainResult]) -> Attribution:
     """The mean of some chains. After a prefix, each counts by how likely it found that."""
     before, later = stacked([c.before for c in chains]), stacked([c.hindsight for c in chains])
     during = stacked([chain.during for chain in chains])

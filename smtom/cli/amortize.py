@@ -107,7 +107,7 @@ def amortize(out: Path | None, resume: bool, score: bool, as_json: bool, **given
     Repeat --model or --seed for a sweep: every model is trained with every seed, each into
     OUT/MODEL-seedN, and all are scored on the same splits.
     """
-    from smtom.amortized.sweep import Job, train_many
+    from smtom.amortized.training.sweep import Job, train_many
     from smtom.bdi.logs import without_last
     from smtom.bdi.splits import SPLITS
     from smtom.cli.scores import print_scores
@@ -168,9 +168,9 @@ def amortize(out: Path | None, resume: bool, score: bool, as_json: bool, **given
 
 def _plan(given: dict[str, Any], resumed: Path | None) -> tuple["World", list["Settings"]]:
     """The world and each run's settings. One resumed run supplies what was not typed again."""
-    from smtom.amortized.demands import obstacle_to_rule
-    from smtom.amortized.folders import CONFIG, WORLD, read_config
-    from smtom.amortized.networks import model_named
+    from smtom.amortized.networks.demands import obstacle_to_rule
+    from smtom.amortized.networks.wiring import model_named
+    from smtom.amortized.runs.folders import CONFIG, WORLD, read_config
     from smtom.amortized.settings import Settings
 
     source = click.get_current_context().get_parameter_source

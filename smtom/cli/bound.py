@@ -53,12 +53,12 @@ def btom_bound(out: Path | None, overwrite: bool, as_json: bool, **given: Any) -
     if out:
         from smtom.evaluation.datasets import tested
         from smtom.evaluation.likes import likes
-        from smtom.evaluation.misfit import is_real
+        from smtom.evaluation.misfit import is_unlabelled
         from smtom.report.exact import report_bound
 
         def report() -> Path:
             log = next(iter(tested(logs).values()))
-            liked = likes(posterior, log) if is_real(log) else None
+            liked = likes(posterior, log) if is_unlabelled(log) else None
             return report_bound(rows, out, likes=liked, overwrite=overwrite)
 
         save_afterwards("The report is", report)

@@ -56,7 +56,7 @@ def compare(
         raise click.UsageError("--predictions needs the log that they answer, as --data LOG.")
     if out and not report:
         raise click.UsageError("Give --out or --no-report, not both.")
-    from smtom.amortized.runs import load_run
+    from smtom.amortized.runs.run import load_run
     from smtom.cli.scores import print_comparison
     from smtom.evaluation import comparison
     from smtom.files import refuse_existing

@@ -78,7 +78,7 @@ def fit(
         raise click.UsageError("Give --out FILE.toml, or compare with --against or --held-out.")
     from smtom.bdi.logs import without_last
     from smtom.btom.fit import fitting, predictive
-    from smtom.io.worldfile import load_world, refuse_saving
+    from smtom.io.worlds.file import load_world, refuse_saving
 
     world = options.get_world(given)
     if out:
@@ -113,7 +113,7 @@ def fit(
 
 
 def _save(world: "World", out: Path, overwrite: bool) -> str:
-    from smtom.io.worldfile import save_world
+    from smtom.io.worlds.file import save_world
 
     save_world(world, out, overwrite=overwrite)
     return f"{out}."

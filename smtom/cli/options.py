@@ -10,7 +10,7 @@ from smtom import files
 from smtom.plugins import load_plugin
 
 if TYPE_CHECKING:
-    from smtom.amortized.runs import Run
+    from smtom.amortized.runs.run import Run
     from smtom.bdi.logs import Log
     from smtom.bdi.world import World
     from smtom.btom.posterior import Posterior
@@ -176,8 +176,8 @@ workers = together(
 
 def get_world(given: dict[str, Any], run: "Run | None" = None) -> "World":
     """The world of --world and --graph. With a run it is the run's, which they must match."""
-    from smtom.io.graphml import read_graphml
-    from smtom.io.worldfile import load_world
+    from smtom.io.maps.graphml import read_graphml
+    from smtom.io.worlds.file import load_world
 
     if run is None:
         return load_world(given["world_file"], graph=given["graph"])
@@ -190,14 +190,14 @@ def get_world(given: dict[str, Any], run: "Run | None" = None) -> "World":
 
 def get_log(given: dict[str, Any], path: Path, world: "World") -> "Log":
     """The log in a file, read with --skip-invalid and --column."""
-    from smtom.io.logfile import read_log
+    from smtom.io.logs.file import read_log
 
     return read_log(path, world, skip_invalid=given["skip_invalid"], columns=given["columns"])
 
 
 def get_run(given: dict[str, Any]) -> "Run | None":
     """The run of --run."""
-    from smtom.amortized.runs import load_run
+    from smtom.amortized.runs.run import load_run
 
     return given["run_folder"] and load_run(given["run_folder"])
 
@@ -221,7 +221,7 @@ def get_workers(given: dict[str, Any]) -> "Workers":
 def get_splits(given: dict[str, Any], world: "World", **changes: Any) -> "dict[str, Log]":
     """The logs of --data, or those simulated with --agents, --seed and --data-world."""
     from smtom.evaluation.datasets import load_splits
-    from smtom.io.worldfile import load_world
+    from smtom.io.worlds.file import load_world
 
     chosen = {name: given[name] for name in ("data", "agents", "seed", "skip_invalid", "columns")}
     if given.get("data_world"):

@@ -38,7 +38,7 @@ def watch(now: bool | None, state: Path | None, **given: Any) -> None:
 
     A bad event gets a line with "error", and changes nothing.
     """
-    from smtom.io.stream import watch as answers
+    from smtom.io.logs.stream import watch as answers
 
     run = options.get_run(given)
     world = options.get_world(given, run)

@@ -46,7 +46,7 @@ def init(out: Path, **given: Any) -> None:
 
     Your places get neutral priors. Without --places it is the built-in world.
     """
-    from smtom.io.world_init import init_world
+    from smtom.io.worlds.init import init_world
 
     made = init_world(out, **given)
     click.echo(f"Wrote {out}: {len(made.places):,} places on {len(made.streets):,} nodes.")

@@ -16,7 +16,7 @@ from smtom.bdi.observer import Attribution, Observer, asking
 from smtom.bdi.traits import summary
 from smtom.bdi.world import World
 from smtom.btom.oracle import oracle
-from smtom.io.answers import thing_axis, trait_axes, variables
+from smtom.io.logs.answers import thing_axis, trait_axes, variables
 from smtom.workers import SERIAL, Workers
 
 REVEALS = (0.25, 0.5, 0.75, 1.0)

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from smtom.amortized.runs import Run
+from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Log
 from smtom.btom.posterior import Posterior
 from smtom.evaluation.attributions import default_reveals
+from smtom.evaluation.baselines import Baselines, stacked
 from smtom.evaluation.datasets import misspecified, tested
 from smtom.evaluation.diagnosis import calibration_by_reveal
 from smtom.evaluation.floor import MARGINALS
-from smtom.evaluation.lineup import LineUp, stacked
 from smtom.evaluation.methods import REFERENCES
-from smtom.evaluation.misfit import is_real
+from smtom.evaluation.misfit import is_unlabelled
 from smtom.stats.bootstrap import warn_of_few_agents
 from smtom.workers import SERIAL, Workers
 
@@ -41,7 +41,7 @@ def btom_bound(
         hold_last: score only this last share of each agent's trips.
     """
     reveals = default_reveals(hold_last) if reveals is None else reveals
-    lineup = LineUp(
+    lineup = Baselines(
         posterior, logs, reveals, workers=workers, progress=progress, hold_last=hold_last
     )
     return _rows(lineup, [name for name in REFERENCES if name != MARGINALS], [])
@@ -67,7 +67,7 @@ def score_run(
     for each in runs.values():
         each.require(posterior.world)
     reveals = default_reveals(hold_last) if reveals is None else reveals
-    lineup = LineUp(
+    lineup = Baselines(
         posterior, logs, reveals, runs, workers=workers, progress=progress, hold_last=hold_last
     )
     return _rows(
@@ -77,14 +77,14 @@ def score_run(
     )
 
 
-def _rows(lineup: LineUp, references: list[str], compared: list[str]) -> pd.DataFrame:
+def _rows(lineup: Baselines, references: list[str], compared: list[str]) -> pd.DataFrame:
     logs = tested(lineup.logs)
     warn_of_few_agents({split: len(log) for split, log in logs.items()})
     tables, curves = [], []
     for split, log in logs.items():
         found = lineup.attributions(split, references)
         tables.append(lineup.scores(split, found, compared))
-        if is_real(log):
+        if is_unlabelled(log):
             odds = {n: own for n, own in found.items() if n not in ("visit-frequency", "constant")}
             errors, curve = calibration_by_reveal(odds, lineup.truth(split))
             tables.append(errors.assign(split=split))

@@ -9,20 +9,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from smtom.amortized.runs import Run
+from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Log
 from smtom.btom.heuristics import VisitFrequency
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError, SmtomWarning
 from smtom.evaluation import contrasts, diagnosis
 from smtom.evaluation.attributions import default_reveals
+from smtom.evaluation.baselines import Baselines, stacked
 from smtom.evaluation.datasets import headline, load_splits, misspecified, tested
 from smtom.evaluation.guide_calibration import guide_notes, guide_tests
-from smtom.evaluation.lineup import LineUp, stacked
 from smtom.evaluation.methods import REFERENCES, name_files, name_runs, name_setups
 from smtom.evaluation.predictions import read_predictions
 from smtom.evaluation.scores import trip_scores
-from smtom.io.logfile import read_log
+from smtom.io.logs.file import read_log
 from smtom.stats.bootstrap import warn_of_few_agents
 from smtom.workers import SERIAL, Workers
 
@@ -121,7 +121,7 @@ def compare(
         )
         for name, path in name_files(predictions, named).items()
     }
-    lineup = LineUp(
+    lineup = Baselines(
         posterior,
         logs,
         reveals,
@@ -157,7 +157,7 @@ def default_data(runs: Sequence[Run]) -> dict[str, int]:
     return {"seed": 0, "agents": 15}
 
 
-def _tables(lineup: LineUp, split: str, found: dict[str, xr.Dataset]) -> dict[str, pd.DataFrame]:
+def _tables(lineup: Baselines, split: str, found: dict[str, xr.Dataset]) -> dict[str, pd.DataFrame]:
     known, exact = lineup.truth(split), found[Posterior.name]
     methods = list(lineup.methods)
     compared = [*methods, "informed", "marginals", "constant"]

@@ -10,7 +10,7 @@ from scipy.stats import genpareto
 from torch import Tensor
 
 from smtom.amortized.guide.program import Proposal
-from smtom.amortized.runs import Run
+from smtom.amortized.runs.run import Run
 from smtom.bdi.assumptions.options import Options
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution
@@ -20,9 +20,9 @@ from smtom.bdi.world import World
 from smtom.btom.engines.fast.lattice import Lattice
 from smtom.btom.engines.fast.summed import SummedBeliefs
 from smtom.btom.engines.general.forward import Forward
-from smtom.btom.engines.minds import Minds, glimpse, stacked
+from smtom.btom.engines.minds import Minds, condition_on_prefix, stacked
 from smtom.btom.engines.selection import objection_to_fast
-from smtom.btom.posterior import Findings, Posterior, pooled
+from smtom.btom.posterior import ChainResult, Posterior, pooled
 from smtom.randomness import seeded, threads
 
 HIGHEST_K_HAT = 0.7  # Beyond it, smoothed weights converge too slowly to rely on.
@@ -103,13 +103,13 @@ class Corrected:
                 before.append(minds.means(self.world))
                 rollouts, cuts = self.posterior.particles, seen[trip]
                 during.append(
-                    glimpse(
+                    condition_on_prefix(
                         self.world, minds, trips, trip, cuts, rollouts=rollouts, key=key, now=now
                     )
                 )
         log_evidence = np.stack([one.log_evidence for one in during])
         means = stacked([one.means for one in during])
-        found = pooled([Findings(stacked(before), np.zeros(seen.shape), means, {})])
+        found = pooled([ChainResult(stacked(before), np.zeros(seen.shape), means, {})])
 
         ess, khat = np.array([(own.ess, own.khat) for own in weights]).T
         failed = (khat > HIGHEST_K_HAT) | (ess < _LEAST_ESS) | np.isneginf(log_evidence).any(1)

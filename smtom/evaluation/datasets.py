@@ -11,7 +11,7 @@ from smtom.bdi.logs import Agent, Log
 from smtom.bdi.splits import HELD_OUT_SPLITS, SPLITS, TEST_SPLITS, simulate
 from smtom.bdi.world import World
 from smtom.errors import ImpossibleTripError, SmtomError, SmtomWarning
-from smtom.io.logfile import can_walk, read_log, split_sources, write_log
+from smtom.io.logs.file import can_walk, read_log, split_sources, write_log
 from smtom.io.tables import Source
 
 EVALUATION = ("val", *TEST_SPLITS)  # `informed` chooses its β on the first.

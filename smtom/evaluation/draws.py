@@ -16,13 +16,13 @@ import torch
 import xarray as xr
 
 from smtom import files
-from smtom.amortized.runs import Run
+from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Log, Trips, find_agent, require_log
 from smtom.bdi.world import World
 from smtom.btom.engines.chain import MindDraws
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError, SmtomWarning
-from smtom.io.answers import thing_axis, trait_axes
+from smtom.io.logs.answers import thing_axis, trait_axes
 from smtom.randomness import seeded, threads
 from smtom.workers import SERIAL, Workers
 

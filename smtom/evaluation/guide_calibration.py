@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from smtom.amortized.guide.program import replay
-from smtom.amortized.runs import Run
+from smtom.amortized.runs.run import Run
 from smtom.bdi.simulate import draw, on_its_own
 from smtom.btom.engines.enumeration import Enumeration
 from smtom.errors import UnsupportedError

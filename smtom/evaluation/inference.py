@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from smtom.amortized.familiarity import warn_of_doubts
-from smtom.amortized.runs import Run
+from smtom.amortized.networks.familiarity import warn_of_doubts
+from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Log, require_log
 from smtom.bdi.observer import Observer
 from smtom.errors import SmtomError
 from smtom.evaluation.attributions import attribute
 from smtom.evaluation.misfit import warn_of_misfit
-from smtom.io.answers import fields
+from smtom.io.logs.answers import fields
 from smtom.workers import SERIAL, Workers
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from smtom.amortized.runs import Run
+from smtom.amortized.runs.run import Run
 from smtom.errors import SmtomError
 
 REFERENCES = (

@@ -16,7 +16,7 @@ _FACTORS = (1 / 16, 1 / 4, 4, 16)  # Of the temperature.
 _GAIN, _GAIN_A_STEP = 30.0, 0.05  # Nats. Trips that the world made gain neither.
 
 
-def is_real(log: Log) -> bool:
+def is_unlabelled(log: Log) -> bool:
     """Whether a log has no desires or beliefs, as a simulated one does."""
     return all(labels.desire is None and labels.belief is None for _, labels in log)
 
@@ -24,7 +24,7 @@ def is_real(log: Log) -> bool:
 def warn_of_misfit(world: World, log: Log) -> None:
     """Warn if a real log's routes call for another temperature, or for counts that are missing."""
     planner = world.planner
-    if not is_real(log) or world.decides_on_the_way:
+    if not is_unlabelled(log) or world.decides_on_the_way:
         return
     if isinstance(planner, LearnedRoutes) and not planner.counts:
         _warn("This world has learned nothing of where people go, or how.")

@@ -14,7 +14,7 @@ from smtom.bdi.maps.places import Places
 from smtom.bdi.world import World
 from smtom.errors import SmtomError, SmtomWarning
 from smtom.evaluation.attributions import frame
-from smtom.io.answers import thing_axis
+from smtom.io.logs.answers import thing_axis
 
 _ROUNDING = 0.01  # How far from one a distribution's sum may be. It is then rescaled.
 _Shares = dict[str, Annotated[float, Field(ge=0, le=1 + 1e-6)]]

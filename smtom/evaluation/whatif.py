@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 from tqdm import tqdm
 
-from smtom.amortized.reading import Reading
-from smtom.amortized.runs import Run
+from smtom.amortized.runs.reading import Reading
+from smtom.amortized.runs.run import Run
 from smtom.bdi.assumptions.route_planners import RoutePlanner
 from smtom.bdi.logs import Log, Trips, require_log
 from smtom.bdi.maps.places import Places

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from smtom.amortized.runs import Run
+from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution
 from smtom.btom.counterfactuals import QUESTIONS, Edit, answer, standing

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from smtom.amortized.runs import Run
+from smtom.amortized.runs.run import Run
 from smtom.bdi.assumptions.beliefs import Catalogue
 from smtom.bdi.assumptions.route_planners import KShortest
 from smtom.bdi.logs import Log, in_id_order

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from smtom.bdi.splits import TEST_SPLITS
-from smtom.evaluation.lineup import LineUp
+from smtom.evaluation.baselines import Baselines
 from smtom.reproduce.answers import REVEALS, TENTHS
 from smtom.reproduce.bench import Bench
 from smtom.reproduce.cases import Split
@@ -22,7 +22,7 @@ _QUARTERLY = "reveal in (0.25, 0.5, 0.75, 1.0)"
 
 def _goals(bench: Bench, study: Study) -> Iterator[Row]:
     logs = {name: split.log for name, split in bench.splits().items()}
-    lineup = LineUp(bench.posteriors[SPARSE], logs, REVEALS)
+    lineup = Baselines(bench.posteriors[SPARSE], logs, REVEALS)
     yield from _networks(bench, study)
     for split in bench.cases(study):
         found = lineup.attributions(split.name, ["visit-frequency", "informed", "oracle"])

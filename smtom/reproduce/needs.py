@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from smtom.amortized.networks import Network
+from smtom.amortized.networks.wiring import Network
 from smtom.reproduce.plan import SPARSE
 
 

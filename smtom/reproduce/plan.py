@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from smtom.amortized.runs import Run
+from smtom.amortized.runs.run import Run
 from smtom.amortized.settings import Settings, recipe_named
 from smtom.bdi.world import World
 from smtom.errors import SmtomError

@@ -13,10 +13,10 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from smtom import files
-from smtom.amortized.folders import WEIGHTS
-from smtom.amortized.sweep import Job, train_many
+from smtom.amortized.runs.folders import WEIGHTS
+from smtom.amortized.training.sweep import Job, train_many
 from smtom.errors import SmtomError, SmtomWarning
-from smtom.io.logfile import read_log
+from smtom.io.logs.file import read_log
 from smtom.reproduce import beliefs, desires, goals, grading, journeys, minds, report
 from smtom.reproduce.bench import Bench, digest
 from smtom.reproduce.plan import Model, Plan

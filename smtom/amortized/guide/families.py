@@ -13,7 +13,7 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor, nn
 from torch.distributions import AffineTransform, ReshapeTransform, biject_to
 
-from smtom.amortized.demands import is_continuous
+from smtom.amortized.networks.demands import is_continuous
 from smtom.bdi.assumptions.desires import DirichletDesires
 from smtom.bdi.assumptions.options import Options
 from smtom.bdi.logspace import safe_log

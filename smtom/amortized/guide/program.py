@@ -13,12 +13,12 @@ from pyro.distributions import TorchDistribution
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
-from smtom.amortized.batches import History
-from smtom.amortized.features import Logs, online_batch
 from smtom.amortized.guide.families import Evidence
 from smtom.amortized.guide.network import Guide
 from smtom.amortized.guide.spells import SpellProposal
-from smtom.amortized.numerics import single_precision
+from smtom.amortized.networks.batches import History
+from smtom.amortized.networks.features import Logs, online_batch
+from smtom.amortized.networks.numerics import single_precision
 from smtom.bdi.conditioned import before_trip, observed_mind, observed_trip
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips

@@ -7,8 +7,8 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor, nn
 
 from smtom.amortized.guide.families import finite_size, tilted
-from smtom.amortized.heads import liking
-from smtom.amortized.layers import Residual, linear, silent
+from smtom.amortized.networks.heads import liking
+from smtom.amortized.networks.layers import Residual, linear, silent
 from smtom.bdi.assumptions.options import Options
 from smtom.bdi.world import World
 

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from smtom.amortized.batches import Batch, Targets
-from smtom.amortized.demands import beyond_paths, prior_minds
-from smtom.amortized.encoders import Encoders
-from smtom.amortized.networks import Network, Output
+from smtom.amortized.networks.batches import Batch, Targets
+from smtom.amortized.networks.demands import beyond_paths, prior_minds
+from smtom.amortized.networks.encoders import Encoders
+from smtom.amortized.networks.wiring import Network, Output
 from smtom.amortized.settings import RECIPES, Settings
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World

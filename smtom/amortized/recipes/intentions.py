@@ -5,11 +5,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from smtom.amortized.batches import Prefixes, Targets
+from smtom.amortized.networks.batches import Prefixes, Targets
 from smtom.bdi.facts import Facts
 from smtom.bdi.logspace import safe_log
-from smtom.bdi.walks.itinerary import choosable
-from smtom.bdi.walks.pursuit import sure_to_arrive
+from smtom.bdi.walks.replanning import sure_to_arrive
+from smtom.bdi.walks.replanning_points import choosable
 from smtom.bdi.walks.walk import first_seen
 from smtom.bdi.world import World
 

@@ -12,18 +12,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from smtom.amortized.batches import Batch, Targets, moved
-from smtom.amortized.demands import routes_are_evidence
-from smtom.amortized.encoders import Encoders
-from smtom.amortized.features import Logs, online_batch
-from smtom.amortized.muon import MuonAdamW
-from smtom.amortized.networks import Network
+from smtom.amortized.networks.batches import Batch, Targets, moved
+from smtom.amortized.networks.demands import routes_are_evidence
+from smtom.amortized.networks.encoders import Encoders
+from smtom.amortized.networks.features import Logs, online_batch
+from smtom.amortized.networks.wiring import Network
 from smtom.amortized.recipes.base import Recipe
 from smtom.amortized.recipes.evidence import RouteEvidence
 from smtom.amortized.recipes.intentions import Intentions
 from smtom.amortized.recipes.online_encoders import OnlineEncoders
 from smtom.amortized.recipes.online_losses import further_losses, goal_terms
 from smtom.amortized.settings import Settings
+from smtom.amortized.training.muon import MuonAdamW
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import safe_log

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from smtom.amortized.batches import History, Prefixes
-from smtom.amortized.demands import routes_are_evidence
-from smtom.amortized.encoders import Encoders
-from smtom.amortized.features import feature_widths
-from smtom.amortized.history import HistoryEncoder
-from smtom.amortized.layers import Residual, latest_edge, table, walked_sum
+from smtom.amortized.networks.batches import History, Prefixes
+from smtom.amortized.networks.demands import routes_are_evidence
+from smtom.amortized.networks.encoders import Encoders
+from smtom.amortized.networks.features import feature_widths
+from smtom.amortized.networks.history import HistoryEncoder
+from smtom.amortized.networks.layers import Residual, latest_edge, table, walked_sum
 from smtom.bdi.world import World
 
 _EMBEDDING = 16

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from smtom.amortized.batches import History, Prefixes
-from smtom.amortized.counts import Counts, Landmarks
-from smtom.amortized.encoders import Encoders
-from smtom.amortized.layers import Residual, latest_edge, table, walked_sum
-from smtom.amortized.networks import Network
+from smtom.amortized.networks.batches import History, Prefixes
+from smtom.amortized.networks.counts import Counts, Landmarks
+from smtom.amortized.networks.encoders import Encoders
+from smtom.amortized.networks.layers import Residual, latest_edge, table, walked_sum
+from smtom.amortized.networks.wiring import Network
 from smtom.amortized.recipes.online import OnlineRecipe
 from smtom.bdi.world import World
 

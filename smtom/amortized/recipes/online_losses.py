@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from smtom.amortized.batches import Batch, Targets
-from smtom.amortized.networks import Encoded, Network, Output
+from smtom.amortized.networks.batches import Batch, Targets
+from smtom.amortized.networks.wiring import Encoded, Network, Output
 from smtom.amortized.recipes.base import BELIEF_WEIGHT, goal_loss
 from smtom.bdi.logspace import safe_log
 

@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from scipy.special import rel_entr
 
-from smtom.amortized.batches import Batch, Contexts, Prefixes, Targets, moved, padded
-from smtom.amortized.encoders import Encoders
-from smtom.amortized.networks import Network, model_named
+from smtom.amortized.networks.batches import Batch, Contexts, Prefixes, Targets, moved, padded
+from smtom.amortized.networks.encoders import Encoders
+from smtom.amortized.networks.wiring import Network, model_named
 from smtom.amortized.recipes.base import Recipe
 from smtom.amortized.recipes.paper_encoders import PaperEncoders
 from smtom.amortized.settings import Settings

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from smtom.amortized.batches import Contexts, Prefixes
-from smtom.amortized.encoders import Encoders
+from smtom.amortized.networks.batches import Contexts, Prefixes
+from smtom.amortized.networks.encoders import Encoders
 from smtom.amortized.recipes.transformer import WIDTH, Transformer
 from smtom.bdi.world import World
 

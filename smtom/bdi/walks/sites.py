@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from smtom.bdi.facts import Facts
-from smtom.bdi.walks.conduct import Conduct
-from smtom.bdi.walks.pursuit import Pursuit
+from smtom.bdi.walks.policy import PolicyWalk
+from smtom.bdi.walks.replanning import ReplanningWalk
 from smtom.bdi.walks.route import Route
 from smtom.bdi.walks.walk import Walk
 from smtom.bdi.world import World
 
 
-class Shown(NamedTuple):
+class ObservedTrip(NamedTuple):
     """What an observer has of a trip.
 
     Attributes:
@@ -30,10 +30,10 @@ class Shown(NamedTuple):
 
 def walk_of(world: World, facts: Facts, width: int = 0) -> Walk:
     """The distribution of the trips of an agent who decides on its way."""
-    return (Conduct if world.policy else Pursuit)(world, facts, width)
+    return (PolicyWalk if world.policy else ReplanningWalk)(world, facts, width)
 
 
-def sample_route(name: str, route: Route, shown: Shown | None) -> Tensor:
+def sample_route(name: str, route: Route, shown: ObservedTrip | None) -> Tensor:
     """[..., step] the nodes that a site draws, or those shown."""
     if shown is None:
         return pyro.sample(name, route)
@@ -43,7 +43,7 @@ def sample_route(name: str, route: Route, shown: Shown | None) -> Tensor:
     return pyro.sample(name, whole, obs=torch.tensor(shown.path))
 
 
-def sample_walk(trip: int, walk: Walk, shown: Shown | None) -> dict[str, Tensor]:
+def sample_walk(trip: int, walk: Walk, shown: ObservedTrip | None) -> dict[str, Tensor]:
     """The `route` that a site draws or that is shown, and its `goal` unless it is a prefix."""
     if shown is None:
         value = pyro.sample(f"walk_{trip}", walk)
@@ -59,7 +59,7 @@ def sample_walk(trip: int, walk: Walk, shown: Shown | None) -> dict[str, Tensor]
     }
 
 
-def _observe_prefix(name: str, trips: Route | Walk, shown: Shown) -> Tensor:
+def _observe_prefix(name: str, trips: Route | Walk, shown: ObservedTrip) -> Tensor:
     if shown.cuts is None:
         pyro.factor(name, trips.prefix_log_prob(shown.path, np.array([len(shown.path)]))[0])
     else:

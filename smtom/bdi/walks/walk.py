@@ -82,15 +82,15 @@ class Walk(TorchDistribution):
         """The goals [walker] of walkers who have just set out, and their steps."""
 
     @abstractmethod
-    def _whole(self, path: np.ndarray, goal: int) -> Tensor:
+    def _log_prob_complete(self, path: np.ndarray, goal: int) -> Tensor:
         """[...] log P(the trip is this path, and ends with this goal)."""
 
     @abstractmethod
-    def _begins(self, path: np.ndarray, seen: np.ndarray) -> Tensor:
+    def _log_prob_prefix(self, path: np.ndarray, seen: np.ndarray) -> Tensor:
         """[cut, ...] log P(the trip begins with path[:seen[cut]])."""
 
     @abstractmethod
-    def outlook(
+    def predict_goal(
         self,
         path: np.ndarray,
         seen: np.ndarray,
@@ -122,7 +122,7 @@ class Walk(TorchDistribution):
             path = value[1:][value[1:] >= 0].numpy()
             if path[0] != int(self.facts["start"]):
                 return torch.full(self.batch_shape, -torch.inf, dtype=torch.float64)
-            return self._whole(path, int(value[0])).expand(self.batch_shape)
+            return self._log_prob_complete(path, int(value[0])).expand(self.batch_shape)
         shape = np.broadcast_shapes(self.batch_shape, value.shape[:-1])
         scores = [
             type(self)(self.world, self.facts.take(shape, np.array(row)), 0).log_prob(one)
@@ -134,7 +134,7 @@ class Walk(TorchDistribution):
         """[cut, ...] log P(exactly path[:seen[cut]] is observed), for a path from the start."""
         require_live(self.world)
         chances = self.world.moment.log_probability(seen, seen).tolist()
-        begins = self._begins(path, seen)
+        begins = self._log_prob_prefix(path, seen)
         return torch.stack(
             [(log + c).expand(self.batch_shape) for log, c in zip(begins, chances, strict=True)]
         )

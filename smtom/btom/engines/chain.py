@@ -13,7 +13,7 @@ from smtom.bdi.logs import Trips
 from smtom.bdi.simulate import on_its_own
 from smtom.bdi.world import World
 from smtom.btom.engines.evidence import trip_evidence
-from smtom.btom.engines.minds import Glimpse, Means, Minds, glimpse
+from smtom.btom.engines.minds import Means, Minds, PrefixPosterior, condition_on_prefix
 from smtom.randomness import seeded, stream, threads
 
 RESAMPLE_BELOW = 0.5  # Effective particles, as a share of all.
@@ -75,10 +75,10 @@ class Chain(ABC):
     def hindsight(self) -> Means:
         """[trip, ...] the means before each trip, once all have been observed."""
 
-    def during(self, trip: int, seen: np.ndarray, *, now: bool = False) -> Glimpse:
+    def during(self, trip: int, seen: np.ndarray, *, now: bool = False) -> PrefixPosterior:
         """What seen [cut] nodes of the present trip imply."""
         with self.randomness(trip):
-            return glimpse(
+            return condition_on_prefix(
                 self.world,
                 self.minds(),
                 self.trips,

@@ -13,7 +13,7 @@ from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import normalise, safe_log, scaled_exp
 from smtom.bdi.traits import summary
-from smtom.bdi.walks.sites import Shown
+from smtom.bdi.walks.sites import ObservedTrip
 from smtom.bdi.walks.walk import looked, noticed_along
 from smtom.bdi.world import World
 from smtom.btom.engines.enumeration import Enumeration
@@ -54,7 +54,7 @@ class Minds(NamedTuple):
         return {"closed": closed, "desire": desire, **traits}
 
 
-class Glimpse(NamedTuple):
+class PrefixPosterior(NamedTuple):
     """What some minds make of several prefixes of one trip.
 
     Attributes:
@@ -67,7 +67,7 @@ class Glimpse(NamedTuple):
     means: Means
 
 
-def glimpse(
+def condition_on_prefix(
     world: World,
     minds: Minds,
     trips: Trips,
@@ -78,7 +78,7 @@ def glimpse(
     key: tuple[str | int, ...],
     now: bool = False,
     edit: Callable[[Facts], Facts] | None = None,
-) -> Glimpse:
+) -> PrefixPosterior:
     """Run the program's trip on some minds, with seen [cut] nodes of a path observed.
 
     Args:
@@ -92,7 +92,7 @@ def glimpse(
         if "home" in facts:
             facts = observed_start(world, facts, trips, trip)
         facts = edit(facts) if edit else facts
-        after, walk = model.travel(world, facts, trip, Shown(path, None, seen))
+        after, walk = model.travel(world, facts, trip, ObservedTrip(path, None, seen))
     log_joint = run.log_weight + safe_log(minds.weight)
     require_numbers(log_joint, trips, trip)
     scaled, peak = scaled_exp(log_joint.flatten(1), 1)
@@ -106,7 +106,7 @@ def glimpse(
         intention = goal = goal.index_add(1, goals.flatten(), by_goal)[:, :-1]
     else:
         streams = [stream(*key, trip, "rollouts", count) for count in seen.tolist()]
-        intention, goal = walk.outlook(path, seen, joint, rollouts, streams)
+        intention, goal = walk.predict_goal(path, seen, joint, rollouts, streams)
     means = {"goal": goal.numpy()}
     if now:
         noticed = torch.from_numpy(noticed_along(world, path)[seen - 1])
@@ -115,7 +115,7 @@ def glimpse(
             for things, own in zip(noticed, joint, strict=True)
         ]
         means |= {"intention": intention.numpy(), **stacked(each)}
-    return Glimpse(log_evidence.numpy(), means)
+    return PrefixPosterior(log_evidence.numpy(), means)
 
 
 def stacked(each: list[Means]) -> Means:

@@ -15,7 +15,7 @@ from smtom.bdi.characters import Character
 from smtom.bdi.logs import Log, Trips, in_id_order, require_log
 from smtom.bdi.world import World
 from smtom.btom.fit.counted import counting_roles, fit_counted, is_counted, with_clock
-from smtom.btom.fit.minds import LAST_ROUND, Rounds
+from smtom.btom.fit.mcml import LAST_ROUND, Rounds
 from smtom.btom.fit.parameters import COLUMNS, Coordinates, Declared
 from smtom.btom.fit.paths import fit_paths, fit_starts, is_direct
 from smtom.btom.fit.samplers import sampler_for, shares_draws

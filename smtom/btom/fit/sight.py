@@ -13,7 +13,7 @@ import torch
 
 from smtom.bdi.world import World
 from smtom.btom.engines.fast.priors import Priors
-from smtom.btom.fit.minds import Rounds
+from smtom.btom.fit.mcml import Rounds
 from smtom.btom.fit.parameters import COLUMNS, DECLARED_SD, IDENTIFIED, Declared
 
 _FIRST = (-9, -5, -2.5, -1.2, -0.5, 0, 0.5, 1.2, 2.5, 5, 9)  # Logits from the start.

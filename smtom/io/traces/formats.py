@@ -15,7 +15,7 @@ from smtom.errors import SmtomError
 from smtom.io.fields import Columns, as_degrees, as_name
 from smtom.io.tables import Row, Source, Table
 from smtom.io.text import not_utf8, read_bytes, uncompressed_name
-from smtom.io.traces.times import clock
+from smtom.io.times import clock
 
 SUFFIXES = (".csv", ".tsv", ".gpx", ".plt")  # Those that are looked for in a folder.
 LARGEST_GPX = 200_000_000  # Bytes. The whole of one is held in memory.

@@ -22,18 +22,18 @@ from smtom.bdi.maps.streets import Streets
 from smtom.bdi.presets.people import people_world
 from smtom.bdi.world import World
 from smtom.errors import SmtomError, SmtomWarning
-from smtom.io.areas import CATEGORY, RADIUS, found_places, require_radius, widened
-from smtom.io.graphml import MapSource, write_graphml
-from smtom.io.logfile import read_log
-from smtom.io.placefile import locate
-from smtom.io.placerows import read_places, source_name
+from smtom.io.logs.file import read_log
+from smtom.io.maps.graphml import MapSource, write_graphml
+from smtom.io.places.areas import CATEGORY, RADIUS, found_places, require_radius, widened
+from smtom.io.places.file import locate
+from smtom.io.places.rows import read_places, source_name
 from smtom.io.tables import Source
+from smtom.io.times import iso
 from smtom.io.traces.matcher import NOISE, Matcher, thin
 from smtom.io.traces.matching import LEAST_SHARE, load_matcher
 from smtom.io.traces.reading import Sources, Trace, read_traces
 from smtom.io.traces.stays import STAY_METRES, STAY_MINUTES, cut_trips
-from smtom.io.traces.times import iso
-from smtom.io.worldtext import world_text
+from smtom.io.worlds.text import world_text
 from smtom.randomness import stream
 from smtom.workers import SERIAL, Workers
 

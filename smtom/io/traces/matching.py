@@ -12,9 +12,9 @@ import shapely
 
 from smtom.bdi.maps.streets import Streets
 from smtom.errors import SmtomError, SmtomWarning
-from smtom.io.graphml import MapSource, graphml_graph, read_map
-from smtom.io.graphs import from_networkx
-from smtom.io.osm import extract_graph
+from smtom.io.maps.graphml import MapSource, graphml_graph, read_map
+from smtom.io.maps.graphs import from_networkx
+from smtom.io.maps.osm import extract_graph
 from smtom.io.traces.matcher import NOISE, Match, Matcher
 from smtom.io.traces.reading import Sources, Trace, read_traces
 from smtom.workers import SERIAL, Workers

@@ -15,8 +15,8 @@ from smtom.bdi.maps.streets import Streets
 from smtom.errors import SmtomError, SmtomWarning
 from smtom.io.fields import Columns
 from smtom.io.tables import Source
+from smtom.io.times import in_zone, zone_named
 from smtom.io.traces.formats import files_under, read_fixes
-from smtom.io.traces.times import in_zone, zone_named
 
 Sources: TypeAlias = "Source | Iterable[Path | str]"
 

@@ -1,4 +1,4 @@
-"""The log-likelihood of trips under sight, with the intentions summed out as in `itinerary`."""
+"""The log-likelihood of trips under sight, with the intentions summed out (`replanning_points`)."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from torch import Tensor
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import safe_log
 from smtom.bdi.situation import situation_of
-from smtom.bdi.walks.itinerary import Itinerary
+from smtom.bdi.walks.replanning_points import ReplanningPoints
 from smtom.bdi.walks.walk import require_live
 from smtom.bdi.world import World
 from smtom.btom.engines.fast.likelihood import distinct_rows
@@ -39,7 +39,7 @@ class Discovery(NamedTuple):
         """For beliefs [belief, thing] before looking."""
         path, noticed = trips.paths[trip], torch.tensor([False])
         facts = situation_of(world, trips, trip) | {"belief": beliefs, "noticed": noticed}
-        itinerary = Itinerary(world, facts, path)
+        itinerary = ReplanningPoints(world, facts, path)
         if trips.goals[trip] >= 0:
             held, stuck, log_scale = itinerary.arriving(int(trips.goals[trip]))
         else:

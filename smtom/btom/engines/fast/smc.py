@@ -27,7 +27,7 @@ from smtom.btom.engines.fast.preferences import Preferences
 from smtom.btom.engines.fast.priors import visit_counts
 from smtom.btom.engines.fast.sampled import SampledBeliefs
 from smtom.btom.engines.fast.summed import SummedBeliefs
-from smtom.btom.engines.minds import Glimpse, Means, Minds
+from smtom.btom.engines.minds import Means, Minds, PrefixPosterior
 from smtom.randomness import threads
 
 _STALE = 0.25  # Moves go on until at most this share of the coordinates is expected to be old,
@@ -91,7 +91,7 @@ class FastChain(Chain):
         noticed = torch.zeros(belief.shape[-1], dtype=torch.bool)  # Only a policy reads it.
         return Minds(self._situation | mind | {"noticed": noticed}, self._present)
 
-    def during(self, trip: int, seen: np.ndarray, *, now: bool = False) -> Glimpse:
+    def during(self, trip: int, seen: np.ndarray, *, now: bool = False) -> PrefixPosterior:
         if now or self.world.sight:
             return super().during(trip, seen, now=now)
         evidence = self.prefix_evidence(trip, seen)
@@ -99,7 +99,7 @@ class FastChain(Chain):
             log_joint = self._log_expected_choice(trip).numpy() + evidence
             log_evidence = np.logaddexp.reduce(log_joint, axis=1)
             goal = np.nan_to_num(np.exp(log_joint - log_evidence[:, None]))
-        return Glimpse(log_evidence, {"goal": goal})
+        return PrefixPosterior(log_evidence, {"goal": goal})
 
     def expected_choice(self, trip: int) -> Tensor:
         """[place] E[P(goal | mind, the present trip's start)]. Minds with no goal add nothing."""

@@ -1,0 +1,1 @@
+"""The networks: their wiring, encoders and heads, and the features that they are shown."""

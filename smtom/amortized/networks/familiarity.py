@@ -1,0 +1,159 @@
+"""Whether a question is like those that a network was trained on.
+
+It counts what training showed, and so never needs the right answer. A question is unfamiliar if one
+of a few scores is beyond what all but a small share of fresh simulations reach.
+"""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from smtom.amortized.networks.batches import Batch, History, Prefixes
+from smtom.amortized.networks.counts import totals
+from smtom.amortized.networks.demands import prior_minds
+from smtom.amortized.networks.features import feature_widths
+from smtom.bdi.world import World
+from smtom.errors import SmtomWarning
+
+_PAIRS = 65_521  # Slots for the pairs of a start and an edge, at most. A prime.
+_WELL_KNOWN = 30  # Meetings in training, after which nothing counts as rare.
+
+
+class Doubt(NamedTuple):
+    """One way of being unfamiliar."""
+
+    what: str
+    mend: str
+    share: float  # Of ordinary questions, that may be doubted for it.
+
+
+DOUBTS = {
+    "start": Doubt(
+        "start where few training trips did", 'train with [start] kind = "nodes"', 0.002
+    ),
+    "streets": Doubt(
+        "take streets that few training trips did", "train with a stepwise planner", 0.008
+    ),
+    "detour": Doubt(
+        "wander more than training trips did", "fit the planner, and train again", 0.008
+    ),
+    "length": Doubt("come after a longer log or spell than any in training", "split the log", 0.0),
+    "tastes": Doubt(
+        "come after visits that few characters make", "fit them, and train again", 0.012
+    ),
+    "situation": Doubt(
+        "have a time, covariate or truth that training lacked", "simulate it too", 0.0
+    ),
+}
+
+
+def warn_of_doubts(doubts: np.ndarray) -> None:
+    """Say once what was unfamiliar, given the names [trip, ...] that `Familiarity` returned.
+
+    It says nothing of a few doubts of the kinds that ordinary trips also raise.
+    """
+    rows = doubts.reshape(len(doubts), -1).tolist()
+    counts = Counter(next(filter(None, row)) for row in rows if any(row))
+    by_chance = sum(doubt.share for doubt in DOUBTS.values()) * len(rows)
+    if counts.total() > 2 * by_chance or counts.keys() & {"start", "length", "situation"}:
+        causes = (
+            f"{n:,} {DOUBTS[name].what} ({DOUBTS[name].mend})" for name, n in counts.most_common()
+        )
+        warnings.warn(
+            f"The network is not to be trusted on {counts.total():,} of {len(rows):,} trips: "
+            f"{'; '.join(causes)}. Until then, pass --correct or drop --run.",
+            SmtomWarning,
+            stacklevel=3,
+        )
+
+
+class Familiarity(nn.Module):
+    """What training has shown, and the limits of each score."""
+
+    starts: Tensor
+    pairs: Tensor
+    longest: Tensor
+    extent: Tensor
+    tastes: Tensor
+    limits: Tensor
+
+    def __init__(self, world: World) -> None:
+        super().__init__()
+        self._places, self._edges = len(world.places), len(world.streets.lengths)
+        desires, situation = prior_minds(world)[0], feature_widths(world)[1]
+        self.register_buffer("starts", torch.zeros(len(world.streets)))
+        self.register_buffer("pairs", torch.zeros(min(len(world.streets) * self._edges, _PAIRS)))
+        self.register_buffer("longest", torch.zeros(2))  # Log and spell.
+        self.register_buffer("extent", torch.zeros(2, situation))  # Least and greatest.
+        self.register_buffer("tastes", torch.stack([desires.mean(0), desires.var(0)]))
+        self.register_buffer("limits", torch.zeros(len(DOUBTS)))
+
+    @torch.no_grad()
+    def meet(self, batch: Batch) -> None:
+        """Count a training batch."""
+        prefixes, history = batch.prefixes, cast(History, batch.history)
+        met = prefixes.nodes[:, 0], self._pair(prefixes)[prefixes.edges >= 0]
+        for counts, index in zip((self.starts, self.pairs), met, strict=True):
+            counts += index.bincount(minlength=len(counts))
+        self.longest.clamp_(min=_lengths(history).amax(0))
+        situation = cast(Tensor, history.situation).flatten(0, 1)
+        self.extent[0].clamp_(max=situation.amin(0))
+        self.extent[1].clamp_(min=situation.amax(0))
+
+    @torch.no_grad()
+    def calibrate(self, batches: Iterable[Batch]) -> None:
+        """Set the limits, from simulations that were not trained on."""
+        scores = torch.cat(
+            [
+                self._scores(batch.prefixes, self.of_history(batch)).flatten(0, 1)
+                for batch in batches
+            ]
+        )
+        for column, doubt in enumerate(DOUBTS.values()):
+            if doubt.share:
+                self.limits[column] = scores[:, column].quantile(1 - doubt.share)
+        self.limits[:2].clamp_(min=-_WELL_KNOWN)
+
+    def forward(self, prefixes: Prefixes, of_history: Tensor) -> np.ndarray:
+        """[question, cut] the name of the first of `DOUBTS` that holds, or an empty one."""
+        doubted = (self._scores(prefixes, of_history) > self.limits).cpu().numpy()
+        return np.where(doubted.any(-1), np.array(list(DOUBTS))[doubted.argmax(-1)], "")
+
+    def of_history(self, batch: Batch) -> Tensor:
+        """[question, doubt] the last scores, which do not depend on the prefix."""
+        history = cast(History, batch.history)
+        situation = cast(Tensor, history.situation).flatten(0, 1)
+        outside = (situation < self.extent[0] - 0.1) | (situation > self.extent[1] + 0.1)
+        longer = _lengths(history) > self.longest
+        return torch.column_stack([longer.any(-1), self._oddness(history), outside.any(-1)])
+
+    def _scores(self, prefixes: Prefixes, of_history: Tensor) -> Tensor:
+        """[question, cut, doubt] the higher, the stranger."""
+        along = functional.pad(self.pairs[self._pair(prefixes)], (1, 0), value=_WELL_KNOWN)
+        rarest = along.cummin(1).values.gather(1, prefixes.seen - 1)
+        detours = cast(Tensor, prefixes.features)[..., self._places : 2 * self._places]
+        wandering = (2 * detours.amin(-1)).expm1() / (prefixes.seen + 5)
+        scores = -self.starts[prefixes.nodes[:, :1]], -rarest, wandering, *of_history.split(1, -1)
+        return torch.stack([score.float().expand(prefixes.seen.shape) for score in scores], -1)
+
+    def _pair(self, prefixes: Prefixes) -> Tensor:
+        return (prefixes.nodes[:, :1] * self._edges + prefixes.edges) % len(self.pairs)
+
+    def _oddness(self, history: History) -> Tensor:
+        """[question, 1] the mean squared z-score of the visits so far, under the prior."""
+        places = torch.arange(self._places, device=history.goal.device)
+        visits = (history.goal[..., None] == places).cumsum(1).flatten(0, 1)
+        trips, (mean, variance) = visits.sum(-1, keepdim=True), self.tastes
+        spread = trips.square() * variance + trips * mean + 1
+        return ((visits - trips * mean).square() / spread).mean(-1, keepdim=True)
+
+
+def _lengths(history: History) -> Tensor:
+    """[question, 2] earlier trips: in the log, and in the spell."""
+    return torch.cat(totals((history.start >= 0).float()[..., None], history), -1).flatten(0, 1)

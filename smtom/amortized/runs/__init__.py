@@ -1,0 +1,1 @@
+"""A trained network as an observer, and the folder that holds it."""

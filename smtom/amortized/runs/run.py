@@ -1,0 +1,162 @@
+"""A trained network with its world, and the folder that holds it. Loading executes nothing."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from safetensors.torch import load_file
+from torch import Tensor
+
+from smtom.amortized.guide.program import Proposal
+from smtom.amortized.networks.numerics import single_precision
+from smtom.amortized.networks.wiring import Network, model_named
+from smtom.amortized.runs.first_format import require_own_world
+from smtom.amortized.runs.folders import CURVE, WEIGHTS, WORLD, damaged, read_config, undamaged
+from smtom.amortized.runs.following import NetworkFollower
+from smtom.amortized.runs.reading import Reading
+from smtom.amortized.settings import Settings
+from smtom.bdi.logs import Trips
+from smtom.bdi.observer import Attribution
+from smtom.bdi.world import World
+from smtom.errors import SmtomError, UnsupportedError
+from smtom.io.logs.watch import Watcher
+from smtom.io.worlds.file import load_world
+from smtom.randomness import seeded, threads
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """A trained network. It is an observer: call it with an agent's trips.
+
+    Attributes:
+        path: its folder.
+        network: on the CPU, ready to predict.
+        curve: losses and validation scores through training, a record for each period.
+        seed: draws the `paper` recipe's contexts, when it is called as an observer.
+    """
+
+    path: Path
+    network: Network
+    curve: list[dict[str, float]]
+    seed: int = 0
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, model={self.name!r}, recipe={self.settings.recipe!r})"
+
+    @property
+    def name(self) -> str:
+        """The model's name."""
+        return self.settings.model
+
+    @property
+    def settings(self) -> Settings:
+        """How it was trained."""
+        return self.network.settings
+
+    @property
+    def world(self) -> World:
+        """The world that it was trained for."""
+        return self.network.world
+
+    @property
+    def lacks(self) -> tuple[str, ...]:
+        """The groups of fields that its recipe did not train."""
+        return () if self.settings.recipe_class.is_extended else ("now",)
+
+    def require(self, world: World) -> None:
+        """Refuse a world that this run was not trained for."""
+        if differences := self.world.differences(world):
+            raise SmtomError(
+                f"The run {self.path} was trained for another world. They differ in: "
+                f"{'; '.join(differences)}. A run carries its world, so drop --world and --graph."
+            )
+
+    def read(self, trips: Trips, seen: np.ndarray, *, seed: int = 0) -> Reading:
+        """Encode an agent's trips at cuts [trip, reveal]. The seed draws `paper`'s contexts."""
+        with single_precision():
+            batch = self.settings.recipe_class.ask(self.world, trips, seen, seed)
+        return Reading.of(self.network, batch).with_precedents(trips, seen)
+
+    def __call__(self, trips: Trips, seen: np.ndarray, *, now: bool = False) -> Attribution:
+        if now:
+            self._require_extended("`now` fields")
+        return self.read(trips, seen, seed=self.seed).attribution(now=now)
+
+    def watch(
+        self, agent: str | int, *, now: bool | None = None, restore: Path | str | None = None
+    ) -> Watcher:
+        """Follow an agent a node at a time, with the answers of `infer`.
+
+        Args:
+            now: also give the intention and the mind at each node; by default, if the run can.
+            restore: a file that a watcher saved, to carry on from.
+        """
+        if now:
+            self._require_extended("`now` fields")
+        now = "now" not in self.lacks if now is None else now
+        follower = partial(NetworkFollower, self.network, seed=self.seed, now=now)
+        return Watcher(self.world, agent, follower, restore)
+
+    def sample(self, trips: Trips, draws: int = 1000, *, seed: int = 0) -> dict[str, Tensor]:
+        """Draws [draw, ...] from the guide, q(mind | all the trips), by the sites of `conditioned`.
+
+        They are the character, each trait and preference, and the belief that opens each spell.
+        """
+        proposal = self.proposal(trips)
+        with seeded("guide", seed, trips.agent), threads(1):
+            return proposal.sample(draws).sites
+
+    def log_prob(self, trips: Trips, mind: Mapping[str, Tensor]) -> Tensor:
+        """[draw] log q(mind | all the trips), for values [draw, ...] of the sites of `sample`."""
+        return self.proposal(trips).log_prob(mind)
+
+    def guide(self, trips: Trips) -> Callable[[], None]:
+        """A Pyro guide for `conditioned(run.world, trips)`, as `Importance` and `SVI` take it.
+
+        `SVI` refines it for these trips, through a parameter of its own. The run does not change.
+        """
+        return self.proposal(trips).program()
+
+    def proposal(self, trips: Trips) -> Proposal:
+        """What the guide makes of an agent's trips."""
+        self._require_extended("guide")
+        assert self.network.guide is not None
+        if not isinstance(trips, Trips):
+            raise SmtomError("Give one agent's trips, as in log[0].trips.")
+        return Proposal.of(self.network.guide, trips)
+
+    def _require_extended(self, what: str) -> None:
+        if not self.settings.recipe_class.is_extended:
+            raise UnsupportedError(
+                f"The run {self.path} has no {what}: it was trained by version "
+                f"{self.settings.version} of the {self.settings.recipe} recipe. Train a new one "
+                "with `amortize --recipe online`."
+            )
+
+
+def load_run(path: Path | str) -> Run:
+    """Open a run folder, on the CPU whatever it was trained on."""
+    path = Path(path)
+    config = read_config(path)
+    if not (path / WEIGHTS).exists():
+        raise SmtomError(f"{path} has not finished training. Run `amortize --resume --out {path}`.")
+    config.verify(path)
+    network = new_network(load_world(path / WORLD), config.settings)
+    with undamaged(path / WEIGHTS):
+        network.load_state_dict(load_file(path / WEIGHTS))
+    if not all(weight.isfinite().all() for weight in network.parameters()):
+        raise damaged(path / WEIGHTS, "some weights are not finite")
+    if config.format == 1:
+        require_own_world(path, network)
+    with undamaged(path / CURVE):
+        curve = json.loads((path / CURVE).read_bytes())
+    return Run(path, network.eval(), curve)
+
+
+def new_network(world: World, settings: Settings) -> Network:
+    """An untrained network."""
+    with seeded("weights", settings.seed), single_precision(gradients=True):
+        return model_named(settings.model)(world, settings)

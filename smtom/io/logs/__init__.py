@@ -1,0 +1,1 @@
+"""Logs, whole or as a stream of events."""

@@ -1,0 +1,129 @@
+"""Whether one trip of a file fits a world."""
+
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from smtom.bdi.assumptions.planners import LONGEST_ROUTE
+from smtom.bdi.assumptions.route_planners import KShortest
+from smtom.bdi.assumptions.step_planners import StepPlanner
+from smtom.bdi.maps.ids import spelled
+from smtom.bdi.world import World
+from smtom.io.logs.nodes import NodeFinder
+from smtom.io.logs.records import Misfit, Record
+
+
+def closure_met(world: World, path: np.ndarray, goal: int, truth: Sequence[float]) -> str | None:
+    """A thing, really closed by `truth` [thing], that a path crosses or arrives at; or None."""
+    places = world.places
+    if goal >= 0 and not truth[goal]:
+        return places.ids[goal]
+    edges = world.streets.edges(path)
+    for barrier, name in enumerate(places.barriers):
+        if not truth[len(places) + barrier] and places.blocks[barrier, edges[edges >= 0]].any():
+            return name
+    return None
+
+
+def walkable(world: World, path: np.ndarray, goal: int) -> bool:
+    """Whether the planner can produce a path, or for a goal of -1, begin with it."""
+    if world.decides_on_the_way:  # Any walk along edges may follow from some change of mind.
+        return True
+    allowed = world.planner.allowed.numpy()[path[0]]
+    if goal >= 0:
+        return bool(allowed[goal]) and world.planner.log_prob(path, goal) > -np.inf
+    likelihood = world.planner.prefix_log_likelihood(path, np.array([len(path)]), world.moment)
+    return bool((likelihood[0, allowed] > -np.inf).any())
+
+
+class PathChecker:
+    """Turns a record's node ids into a path and its goal, or raises `Misfit`."""
+
+    def __init__(self, world: World) -> None:
+        streets = world.streets
+        self._world, self._at_node = world, world.places.at_node.tolist()
+        self._find = NodeFinder(streets)
+        self._edges = set(zip(streets.sources.tolist(), streets.targets.tolist(), strict=True))
+
+    def __call__(self, record: Record, truth: Sequence[float] | None) -> tuple[np.ndarray, int]:
+        visited, steps = self._find(record)
+        nodes = [node for node, _ in groupby(visited)]  # Standing still repeats a node.
+        walked = visited if self._world.policy and self._world.policy.pauses else nodes
+        if len(walked) > LONGEST_ROUTE:
+            raise Misfit(f"the path has over {LONGEST_ROUTE:,} nodes. Split it.", "too long")
+        if not self._edges.issuperset(pairwise(nodes)):
+            self._name_jump(visited, steps)
+        goal = self._goal(record, nodes) if record.arrived else -1
+        path = np.array(walked, np.int32)
+        finds_out = truth is not None and self._world.decides_on_the_way
+        if finds_out and (thing := closure_met(self._world, path, goal, truth or ())):
+            raise Misfit(
+                f"it arrives at or passes through {thing!r}, which is really closed. Correct "
+                "really_closed, or if it only came to look, set `arrived` to false.",
+                "using something really closed",
+            )
+        if not walkable(self._world, path, goal):
+            raise Misfit(
+                f"the planner {self._world.planner.kind!r} cannot produce this path. "
+                + self._mend(nodes, goal),
+                "impossible for the planner",
+            )
+        return path, goal
+
+    def _name_jump(self, visited: list[int], steps: Sequence[int]) -> None:
+        ids = self._world.streets.ids
+        for step, (u, v) in zip(steps[1:], pairwise(visited), strict=True):
+            if u != v and (u, v) not in self._edges:
+                mend = (
+                    "That street is one-way in the other direction: use a map for walking."
+                    if (v, u) in self._edges
+                    else "List every node that the trip passes."
+                )
+                text = f"the path jumps from node {ids[u]} to {ids[v]} with no edge. {mend}"
+                raise Misfit(text, "with a jump", step)
+
+    def _goal(self, record: Record, nodes: list[int]) -> int:
+        places, last = self._world.places, len(record.nodes) - 1
+        goal, end = self._at_node[nodes[-1]], places.streets.ids[nodes[-1]]
+        if len(nodes) == 1 and not self._world.policy:
+            raise Misfit(
+                f"the trip has only one node, {end}. Is it a stray row, with its agent or trip "
+                "misspelt? If it has just begun, set `arrived` to false.",
+                "with one node",
+            )
+        if goal < 0:
+            raise Misfit(
+                f"the trip ends on node {end}, which is no place. Add a place there, or set "
+                "`arrived` to false if it never arrived.",
+                "ending at no place",
+                last,
+            )
+        if places.own_place[nodes[0]] == goal and not self._world.decides_on_the_way:
+            raise Misfit(
+                f"the trip ends at its own start, {places.ids[goal]!r}, which is never a goal. "
+                "Split it where it turned back.",
+                "ending at the start",
+                last,
+            )
+        named = record.fields.get("goal_poi")
+        if named not in (None, places.ids[goal]) and spelled(named) != spelled(places.ids[goal]):
+            raise Misfit(
+                f"goal_poi is {named!r:.60}, but the path ends at {places.ids[goal]!r} (node "
+                f"{end}). Correct one, or use the world that the log was made in.",
+                "with another goal_poi",
+            )
+        return goal
+
+    def _mend(self, nodes: list[int], goal: int) -> str:
+        planner = self._world.planner
+        if goal >= 0 and nodes[-1] in nodes[:-1]:
+            return f"It passes {planner.places.ids[goal]!r} before it ends there: split it."
+        if isinstance(planner, KShortest):
+            return (
+                f"It knows only the {planner.k} shortest routes: for real walks, set "
+                'kind = "stepwise" under [planner].'
+            )
+        if goal < 0 and isinstance(planner, StepPlanner):
+            return "It has passed, or cannot reach, every place: split it, or add its goal."
+        return 'Try kind = "stepwise" under [planner], which allows any detour.'

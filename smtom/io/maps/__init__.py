@@ -1,0 +1,1 @@
+"""Maps, from GraphML, NetworkX and OpenStreetMap."""

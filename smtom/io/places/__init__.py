@@ -1,0 +1,1 @@
+"""Places, from tables and shapes."""

@@ -1,0 +1,169 @@
+"""Listed places onto a map, and a world's places back into a table."""
+
+import math
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+from unicodedata import normalize
+
+import numpy as np
+
+from smtom.bdi.maps.ids import is_rounded, spelled
+from smtom.bdi.maps.places import FARTHEST_SNAP, MOST_PLACES, Places, clashes, nearest
+from smtom.bdi.maps.streets import Streets, straight_metres
+from smtom.bdi.maps.units import in_degrees
+from smtom.bdi.world import World
+from smtom.errors import SmtomError, SmtomWarning
+from smtom.io.fields import listed, lost_digits
+from smtom.io.places.rows import Entry
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NOTABLE_GAP = 100.0  # Metres from a place to its node.
+_LISTED = 20  # Problems in one message.
+
+
+class _Swapped(SmtomError):
+    """A place that would be on the map with its latitude and longitude exchanged."""
+
+
+def places_frame(world: World) -> "pd.DataFrame":
+    """A world's places as a data frame that `load_world` takes, with your own node ids.
+
+    Its columns are `id`, `category`, `node`, and that node's `lon` and `lat`, or on a plane `x`
+    and `y`. If there are areas, `area_nodes` lists theirs. `elsewhere` has no row.
+    """
+    import pandas as pd
+
+    places, streets = world.places, world.streets
+    position, axes = streets.position[places.nodes], ["x", "y"]
+    if streets.crs != "metres":
+        position, axes = streets.to_degrees(position), ["lon", "lat"]
+    frame = pd.DataFrame(
+        {
+            "id": places.ids,
+            "category": [places.categories[category] for category in places.category],
+            "node": [streets.own_ids[node] for node in places.nodes],
+            **dict(zip(axes, position.T, strict=True)),
+        }
+    )
+    if places.areas:
+        areas = (places.areas.get(place, ()) for place in range(len(places)))
+        frame["area_nodes"] = [[streets.own_ids[node] for node in area] for area in areas]
+    return frame[: len(places.listed)]
+
+
+def locate(
+    entries: Sequence[Entry], streets: Streets, source: Path | str, *, by_position: bool = False
+) -> Places:
+    """Put places on a map. One error names everything that is wrong with them.
+
+    A place stands on its node if it has one, unless `by_position` says that those are another
+    map's nodes.
+    """
+    if not 2 <= len(entries) <= MOST_PLACES:
+        raise SmtomError(f"{source}: list from 2 to {MOST_PLACES:,} places.")
+    placed, nodes, problems, swapped = [], [], [], 0
+    for entry in entries:
+        try:
+            nodes.append(_node(entry, streets, by_position))
+            placed.append(entry)
+        except SmtomError as error:
+            problems.append(f"{entry.where}: {error}")
+            swapped += isinstance(error, _Swapped)
+    if swapped == len(entries):
+        raise SmtomError(
+            f"{source}: every place has its latitude and longitude swapped, or else the map has. "
+            "Exchange them in the places, or make the map's x its longitude and y its latitude."
+        )
+    ids = [entry.id for entry in placed]
+    problems += [f"{placed[place].where}: {text}" for place, text in clashes(streets, ids, nodes)]
+    if len(problems) > _LISTED:
+        problems[_LISTED:] = [f"There are {len(problems) - _LISTED} more."]
+    if problems:
+        raise SmtomError("\n".join(problems))
+    spelling: dict[str, str] = {}
+    for entry in entries:
+        letters = re.sub(r"[\s._-]", "", normalize("NFKC", spelled(entry.category)).lower())
+        if (first := spelling.setdefault(letters, entry.category)) != entry.category:
+            _warn(entry, f"{entry.category!r} and {first!r} count as two categories.")
+    places = Places.on_nodes(streets, ids, [entry.category for entry in entries], nodes)
+    return places.with_areas({place: _area(entry, streets) for place, entry in enumerate(entries)})
+
+
+def _area(entry: Entry, streets: Streets) -> Iterator[int]:
+    for name in entry.area_nodes:
+        if (node := streets.find(name)) is None:
+            raise SmtomError(
+                f"{entry.where}: the node {name} in the area of {entry.id!r} is not on the map. "
+                "Remove it, or use the map that the area was made on."
+            )
+        yield node
+
+
+def _node(entry: Entry, streets: Streets, by_position: bool) -> int:
+    named = None if entry.node is None else streets.find(entry.node)
+    on_plane = streets.crs == "metres" and entry.node and not by_position
+    if entry.node and (entry.degrees is None or on_plane):
+        if named is None:
+            raise SmtomError(_no_node(entry, streets))
+        return named
+    position = _position(entry, streets)
+    (gap, swapped_gap), (node, _) = nearest(streets, position)
+    if swapped_gap <= FARTHEST_SNAP < gap:
+        raise _Swapped(f"the latitude and longitude of {entry.id!r} are swapped. Exchange them.")
+    if gap > FARTHEST_SNAP:
+        far = f"{gap / 1000:,.1f} km from the map" if math.isfinite(gap) else "far from the map"
+        middle = streets.position.mean(axis=0)
+        at = "x {:,.0f}, y {:,.0f}".format(*middle)
+        if streets.crs != "metres":
+            at = "lat {1:.4f}, lon {0:.4f}".format(*streets.to_degrees(middle))
+        raise SmtomError(
+            f"the place {entry.id!r} is {far}, whose middle is at {at}. "
+            "Correct its position, or use a map that covers it."
+        )
+    if named is not None:
+        apart = straight_metres(np.stack([position[0], streets.position[named]]), streets.crs)
+        if apart > FARTHEST_SNAP and not by_position:
+            raise SmtomError(
+                f"the node {entry.node} of {entry.id!r} is {apart / 1000:,.1f} km from its lat and "
+                "lon. Remove whichever is wrong."
+            )
+        if not by_position or apart <= gap + 1e-6:
+            node, gap = named, apart
+    elif entry.node and not by_position:
+        _warn(entry, f"the map has no node {entry.node}, so {entry.id!r} goes by its lat and lon.")
+    if gap > _NOTABLE_GAP:
+        _warn(entry, f"the place {entry.id!r} is {gap:.0f} m from its node, {streets.ids[node]}.")
+    return int(node)
+
+
+def _position(entry: Entry, streets: Streets) -> np.ndarray:
+    """[2, 2] a place in the map's coordinates: as given, and with its two numbers exchanged."""
+    given = entry.degrees if entry.geometry is None else entry.geometry.centroid.coords[0][:2]
+    both = np.array([given, np.flip(np.array(given))])
+    degrees = streets.crs != "metres" and (in_degrees(both[0]) or in_degrees(both[1]))
+    if entry.geometry is None or degrees:
+        return streets.from_degrees(both)
+    if streets.crs == "degrees":
+        raise SmtomError(
+            f"{entry.id!r} is at x {both[0, 0]:,.0f}, y {both[0, 1]:,.0f}, but the map is in "
+            "degrees. Export the places in WGS 84."
+        )
+    return both
+
+
+def _no_node(entry: Entry, streets: Streets) -> str:
+    if is_rounded(entry.node):
+        return f"the node {lost_digits(entry.node)}"
+    why = f"is not on the map, whose nodes are {listed(streets.own_ids[:4], 3)}"
+    if spelled(entry.node) in streets.shape_nodes:
+        why = "lies between junctions, and the map keeps only those"
+    return f"the node {entry.node} of {entry.id!r} {why}. Correct it, or give lat and lon."
+
+
+def _warn(entry: Entry, text: str) -> None:
+    warnings.warn(f"{entry.where}: {text}", SmtomWarning, stacklevel=2)

@@ -1,0 +1,237 @@
+"""Worlds as TOML files."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from smtom import files
+from smtom.bdi.assumptions.base import Assumption
+from smtom.bdi.assumptions.step_planners import Stepwise
+from smtom.bdi.characters import Character
+from smtom.bdi.maps.places import Places
+from smtom.bdi.maps.streets import Streets
+from smtom.bdi.presets import neutral, people  # noqa: F401 (It registers the kinds that it uses.)
+from smtom.bdi.presets.campus import campus_streets
+from smtom.bdi.presets.paper import paper_world
+from smtom.bdi.world import OPTIONAL_ROLES, ROLES, World
+from smtom.errors import SmtomError, SmtomWarning
+from smtom.io.maps.graphml import MapSource, read_graphml, read_map, write_graphml
+from smtom.io.places.file import locate
+from smtom.io.places.rows import COLUMNS, Entry, read_places, source_name
+from smtom.io.tables import Source
+from smtom.io.worlds.text import FORMAT, world_text
+from smtom.io.worlds.tomlfile import TomlFile, suggestion
+
+_Listed = tuple[list[Entry], Path | str]  # Places, and what messages call their source.
+
+
+def load_world(
+    path: Path | str | None = None,
+    *,
+    graph: MapSource | None = None,
+    places: "Source | None" = None,
+    columns: Mapping[str, str] | None = None,
+) -> World:
+    """Read a world file. Without one, it is the built-in world, or `places` with neutral priors.
+
+    Args:
+        graph: replaces the map: a GraphML file or a NetworkX graph.
+        places: replaces the places: a CSV or GeoJSON file, a data frame or a list of dictionaries.
+        columns: your own headings for some fields of `places`, as in {"category": "kind"}.
+    """
+    entries = None if places is None else (read_places(places, columns), source_name(places))
+    if path is not None:
+        world = _read(TomlFile(Path(path)), graph, entries)
+    elif entries is None:
+        world = paper_world(None if graph is None else read_map(graph))
+    elif graph is None:
+        raise SmtomError("Give the places a map, with graph=.")
+    else:
+        world = neutral.neutral_world(locate(entries[0], read_map(graph), entries[1]))
+    for text in world.places.cut_off():
+        warnings.warn(text, SmtomWarning, stacklevel=2)
+    return world
+
+
+def save_world(world: World, path: Path | str, *, overwrite: bool = False) -> None:
+    """Write a world file, and its map beside it under the same name.
+
+    A file there that already holds this very map is left as it is.
+    """
+    path = Path(path)
+    graph = map_beside(path)
+    files.refuse_existing(path, overwrite=overwrite)
+    text = world_text(world, graph.name)
+    if _holds(graph, world.streets):
+        files.write(path, text)
+        return
+    files.refuse_existing(graph, overwrite=overwrite)
+    with files.atomic_together([path, graph]) as scratch:
+        write_graphml(world.streets, scratch[graph])
+        scratch[path].write_bytes(text.encode())
+
+
+def refuse_saving(world: World, path: Path, *, overwrite: bool) -> None:
+    """Stop, before work on a world begins, if `save_world` would refuse the result."""
+    files.refuse_existing(path, overwrite=overwrite)
+    if not _holds(graph := map_beside(path), world.streets):
+        files.refuse_existing(graph, overwrite=overwrite)
+
+
+def map_beside(path: Path) -> Path:
+    """Where `save_world` puts the map of a world file."""
+    if path.suffix.lower() == ".graphml":
+        raise SmtomError(f"{path} is a name for a map. End a world file's name in .toml.")
+    return path.with_suffix(".graphml")
+
+
+def _holds(path: Path, streets: Streets) -> bool:
+    with suppress(SmtomError, OSError), warnings.catch_warnings(action="ignore"):
+        held = read_graphml(path)
+        same = (held.fingerprint, held.crs) == (streets.fingerprint, streets.crs)
+        return same and held.shape_nodes >= streets.shape_nodes
+    return False
+
+
+def _read(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> World:
+    version = file.content.get("format", FORMAT)
+    if type(version) is not int or version < 1:
+        raise file.error(["format"], f"`format` is {version!r}. Write format = {FORMAT}.")
+    if version > FORMAT:
+        raise file.error(
+            ["format"],
+            f"the file has format {version}, and this smtom reads up to {FORMAT}. Upgrade smtom.",
+        )
+    file.table([], ["format", "map", "places", "elsewhere", "barriers", "characters", *ROLES])
+    roles = [role for role in ROLES if role in file.content or role not in OPTIONAL_ROLES]
+    kinds = {role: _kind(file, role) for role in roles}  # A typo is named before the map is read.
+    places = _barriers(file, _elsewhere(file, _places(file, graph, given)))
+    characters = {name: _character(file, name, places) for name in file.table(["characters"])}
+    parts: dict = {role: _assumption(file, role, kind, places) for role, kind in kinds.items()}
+    if "policy" in roles and (both := [r for r in ("choice", "planner") if r in file.content]):
+        raise file.error(both[:1], f"a policy takes the place of [{both[0]}]. Remove one of them.")
+    try:
+        world = World(places, characters or neutral.neutral_characters(places), **parts)
+    except SmtomError as error:
+        raise type(error)(f"{file.path}: {error}") from error
+    if not world.decides_on_the_way and (places.barriers or world.truth):
+        text = "without [sight], agents see no closure and walk through every barrier."
+        warnings.warn(f"{file.path}: {text}", SmtomWarning, stacklevel=3)
+    return world
+
+
+def _elsewhere(file: TomlFile, places: Places) -> Places:
+    wanted = file.content.get("elsewhere", False)
+    if not isinstance(wanted, bool):
+        raise file.error(["elsewhere"], f"`elsewhere` is {wanted!r:.40}. Write true or false.")
+    return places.with_elsewhere() if wanted else places
+
+
+def _barriers(file: TomlFile, places: Places) -> Places:
+    if not (barriers := file.table(["barriers"])):
+        return places
+    try:
+        return places.with_barriers(barriers)
+    except SmtomError as error:
+        raise file.error(["barriers", *_culprit(barriers, str(error))], str(error)) from error
+
+
+def _beside(file: TomlFile, key: str) -> Path:
+    name = file.content[key]
+    if not isinstance(name, str):
+        raise file.error([key], f"`{key}` is {name!r:.40}. Give a file's name, in quotes.")
+    path = file.path.parent / name.replace("\\", "/")
+    if not path.is_file():
+        raise file.error(
+            [key], f"there is no file {path}. Its name is relative to the world file's folder."
+        )
+    return path
+
+
+def _places(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> Places:
+    listed = file.content.get("places")
+    source: Path | str = file.path
+    if given is not None:
+        entries, source = given
+        if graph is not None:
+            return locate(entries, read_map(graph), source)
+    elif isinstance(listed, str):
+        entries = read_places(source := _beside(file, "places"))
+    elif isinstance(listed, list):
+        entries = [
+            Entry.parse(file.where("places", row, "id"), file.table(["places", row], COLUMNS))
+            for row in range(len(listed))
+        ]
+    else:
+        raise file.error(
+            ["places"],
+            'give `places` above the first [table], as places = "places.csv" or as a list of '
+            '{ id = "cafe", category = "food", lat = 32.88, lon = -117.24 }.',
+        )
+    if graph is not None and all(entry.degrees or entry.geometry for entry in entries):
+        return locate(entries, read_map(graph), source, by_position=True)
+    if "map" in file.content:
+        places = locate(entries, read_graphml(_beside(file, "map")), source)
+    elif graph is not None:
+        return locate(entries, read_map(graph), source)
+    else:
+        try:
+            places = locate(entries, campus_streets(), source)
+        except SmtomError as error:
+            raise SmtomError(
+                f"{error}\n{file.path} names no `map`, so it is on the generated campus."
+            ) from error
+    return places if graph is None else places.moved_to(read_map(graph))
+
+
+def _character(file: TomlFile, name: str, places: Places) -> Character:
+    keys = ["characters", name]
+    table = file.table(keys, Character.model_fields)
+    file.table([*keys, "categories"], places.categories)
+    file.table([*keys, "places"], places.ids)
+    return file.build(Character, keys, table)
+
+
+def _kind(file: TomlFile, role: str) -> type[Assumption]:
+    table, kinds = file.table([role]), ROLES[role].kinds
+    name = table.get("kind", neutral.KINDS[role].kind if role in neutral.KINDS else "")
+    if not isinstance(name, str) or name not in kinds:
+        raise file.error(
+            [role, "kind"],
+            f"[{role}] has no kind {name!r}. {suggestion(str(name), kinds)} For a kind of your "
+            "own, pass the file that defines it with --plugin.",
+        )
+    allowed = ["kind", *kinds[name].model_fields]
+    for key in table:
+        owners = [other for other, kind in kinds.items() if key in kind.model_fields]
+        if owners and key not in allowed:
+            raise file.error(
+                [role, key],
+                f"{key!r} is a setting of the kind {owners[0]!r}, and [{role}] is {name!r}. "
+                "Remove it, or change the kind.",
+            )
+    file.table([role], allowed)
+    return kinds[name]
+
+
+def _assumption(file: TomlFile, role: str, kind: type[Assumption], places: Places) -> Assumption:
+    settings = {key: value for key, value in file.table([role]).items() if key != "kind"}
+    if kind is Stepwise and "temperature" not in settings and "policy" not in file.content:
+        settings["temperature"] = neutral.suited_temperature(places)
+    assumption = file.build(kind, [role], settings)
+    try:
+        return assumption.bind(places)
+    except SmtomError as error:
+        raise file.error([role, *_culprit(settings, str(error))], str(error)) from error
+
+
+def _culprit(table: dict, message: str) -> list[str]:
+    """The keys that lead to the name that a message quotes first, if the table has it."""
+    name = message.split("'")[1] if message.count("'") > 1 else None
+    for key, value in table.items():
+        if isinstance(value, dict) and (inner := _culprit(value, message)):
+            return [key, *inner]
+        if name in (key, value) or (isinstance(value, list) and name in value):
+            return [key]
+    return []

@@ -1,0 +1,90 @@
+"""A first world file, from a map and a list of places."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+from smtom import files
+from smtom.bdi.presets.discovery import discovery_world
+from smtom.bdi.presets.neutral import neutral_world
+from smtom.bdi.presets.paper import paper_world
+from smtom.bdi.presets.people import people_world
+from smtom.bdi.world import World
+from smtom.errors import SmtomError, SmtomWarning
+from smtom.io.maps.graphml import MapSource, read_map
+from smtom.io.places.areas import CATEGORY, widened
+from smtom.io.places.file import locate
+from smtom.io.places.rows import read_places, source_name
+from smtom.io.tables import Source
+from smtom.io.worlds.file import map_beside, save_world
+from smtom.io.worlds.text import world_text
+
+PRESETS = ("discovery", "people")
+
+
+def init_world(
+    out: Path | str,
+    *,
+    graph: MapSource | None = None,
+    places: "Source | None" = None,
+    osm: Path | str | None = None,
+    place_name: str | None = None,
+    radius: float = 0.0,
+    elsewhere: bool = False,
+    overwrite: bool = False,
+    columns: Mapping[str, str] | None = None,
+    preset: str | None = None,
+) -> World:
+    """Write a world file to edit, with a copy of its map beside it, and return the world.
+
+    Args:
+        graph: the map, as GraphML or a NetworkX graph. Without any map, it is the generated campus.
+        places: a CSV or GeoJSON file, a data frame or a list of dictionaries, whose places get
+            neutral priors. Without it, the world is the paper's.
+        osm: the map, as an OpenStreetMap XML extract. It needs OSMnx.
+        place_name: the map, as a name for OSMnx to look up and download.
+        preset: other assumptions. "discovery" has sight, and places and paths really closed.
+            "people" suits real logs: its places need no category, and their polygons are areas.
+        radius: with "people", the metres around a point that belong to its place.
+        elsewhere: with "people", trips may end at no listed place.
+        columns: your own headings for some fields of the places, as in {"category": "kind"}.
+    """
+    if preset is not None and preset not in PRESETS:
+        raise SmtomError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
+    out, maps = Path(out), [given for given in (graph, osm, place_name) if given is not None]
+    if len(maps) > 1:
+        raise SmtomError("Give one map: --graph, --osm or --place.")
+    files.refuse_existing(out, overwrite=overwrite)
+    if graph is None and maps:
+        files.refuse_existing(map_beside(out), overwrite=overwrite)
+    if places is not None and not maps:
+        raise SmtomError("Give the places a map, with --graph, --osm or --place.")
+    if preset == "people" and places is None:
+        raise SmtomError("The preset people needs your places. Give --places, or run `import`.")
+    if preset != "people" and (radius or elsewhere):
+        raise SmtomError("--radius and --elsewhere need --preset people.")
+    category = CATEGORY if preset == "people" else None
+    entries = None if places is None else read_places(places, columns, category=category)
+    streets = None
+    if graph is not None:
+        streets = read_map(graph)
+    elif maps:
+        from smtom.io.maps.osm import download_streets, read_extract
+
+        streets = download_streets(str(place_name)) if osm is None else read_extract(Path(osm))
+    if places is None or entries is None or streets is None:
+        world = paper_world(streets)
+    elif preset == "people":
+        areas = widened(locate(entries, streets, source_name(places)), entries, radius)
+        world = people_world(areas.with_elsewhere() if elsewhere else areas)
+    else:
+        world = neutral_world(locate(entries, streets, source_name(places)))
+    if preset == "discovery":
+        world = discovery_world(world)
+    for text in world.places.cut_off():
+        warnings.warn(text, SmtomWarning, stacklevel=2)
+    if streets is None:
+        files.write(out, world_text(world, None))
+    else:
+        save_world(world, out, overwrite=overwrite)
+    return world

@@ -1,0 +1,1 @@
+"""Worlds, data and reference implementations that several tests share."""
