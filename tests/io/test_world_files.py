@@ -161,7 +161,7 @@ def test_another_map_needs_the_old_one_only_for_places_without_positions(folder,
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("format = 3\nnovelty = 1", "line 3: the file has format 3.*Upgrade"),
+        ("format = 4\nnovelty = 1", "line 3: the file has format 4.*Upgrade"),
         ("[planer]", "line 3: unknown key 'planer'. Did you mean 'planner'"),
         ("[planner]\n\ntemprature = 3", "line 5: unknown key 'temprature' in .*'temperature'"),
         ("[planner]\ntemperature = -3", "line 4: `planner.temperature` is -3"),

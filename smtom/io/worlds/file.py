@@ -20,7 +20,8 @@ from smtom.io.maps.graphml import MapSource, read_graphml, read_map, write_graph
 from smtom.io.places.file import locate
 from smtom.io.places.rows import COLUMNS, Entry, read_places, source_name
 from smtom.io.tables import Source
-from smtom.io.worlds.text import FORMAT, world_text
+from smtom.io.worlds.formats import assumption_table, format_of
+from smtom.io.worlds.text import world_text
 from smtom.io.worlds.tomlfile import TomlFile, suggestion
 
 _Listed = tuple[list[Entry], Path | str]  # Places, and what messages call their source.
@@ -95,14 +96,7 @@ def _holds(path: Path, streets: Streets) -> bool:
 
 
 def _read(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> World:
-    version = file.content.get("format", FORMAT)
-    if type(version) is not int or version < 1:
-        raise file.error(["format"], f"`format` is {version!r}. Write format = {FORMAT}.")
-    if version > FORMAT:
-        raise file.error(
-            ["format"],
-            f"the file has format {version}, and this smtom reads up to {FORMAT}. Upgrade smtom.",
-        )
+    format_of(file)
     file.table([], ["format", "map", "places", "elsewhere", "barriers", "characters", *ROLES])
     roles = [role for role in ROLES if role in file.content or role not in OPTIONAL_ROLES]
     kinds = {role: _kind(file, role) for role in roles}  # A typo is named before the map is read.
@@ -194,7 +188,7 @@ def _character(file: TomlFile, name: str, places: Places) -> Character:
 
 
 def _kind(file: TomlFile, role: str) -> type[Assumption]:
-    table, kinds = file.table([role]), ROLES[role].kinds
+    table, kinds = assumption_table(file, role), ROLES[role].kinds
     name = table.get("kind", neutral.KINDS[role].kind if role in neutral.KINDS else "")
     if not isinstance(name, str) or name not in kinds:
         raise file.error(
@@ -216,7 +210,7 @@ def _kind(file: TomlFile, role: str) -> type[Assumption]:
 
 
 def _assumption(file: TomlFile, role: str, kind: type[Assumption], places: Places) -> Assumption:
-    settings = {key: value for key, value in file.table([role]).items() if key != "kind"}
+    settings = {key: value for key, value in assumption_table(file, role).items() if key != "kind"}
     if kind is Stepwise and "temperature" not in settings and "policy" not in file.content:
         settings["temperature"] = neutral.suited_temperature(places)
     assumption = file.build(kind, [role], settings)

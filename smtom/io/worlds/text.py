@@ -12,8 +12,8 @@ from pydantic_core import to_jsonable_python
 from smtom.bdi.assumptions.base import Assumption
 from smtom.bdi.maps.places import Places
 from smtom.bdi.world import ROLES, World
+from smtom.io.worlds.formats import FORMAT
 
-FORMAT = 2
 _TRUTH = "Which things are really closed. It is drawn for each spell, and logs give it."
 _ELSEWHERE = ["elsewhere = true  # Trips may end at no listed place, and then have this goal."]
 
