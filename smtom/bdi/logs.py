@@ -27,6 +27,7 @@ class Trips:
         covariates: [trip] each further field that the world reads. `time` is in hours on the local
             clock since 1970 began, and `utc_offset` in hours.
         truth: [trip, thing] 1 for really open, in a world that has a truth. Observers are told it.
+        numbered_by: the fingerprint of the places that they were read or simulated with, if known.
     """
 
     agent: str | int
@@ -38,6 +39,7 @@ class Trips:
     source: str = ""
     covariates: Mapping[str, np.ndarray] = field(default_factory=dict)
     truth: np.ndarray | None = None
+    numbered_by: str = ""
 
     def __repr__(self) -> str:
         return f"Trips(agent={self.agent!r}, {len(self)} trips in {self.opens.sum()} spells)"
@@ -174,10 +176,19 @@ def require_log(log: Log, places: Places) -> None:
             'Give one log with at least one agent: what `read_log` returns, or logs["test"].'
         )
     for trips, _ in log:
+        require_trips(trips, places)
+
+
+def require_trips(trips: Trips, places: Places) -> None:
+    """Refuse trips whose nodes and goals are not numbered as these places are."""
+    if trips.numbered_by:
+        fits = trips.numbered_by == places.fingerprint
+    else:  # Trips that were made by hand can only be checked for contradictions.
         ends = np.array([path[-1] for path in trips.paths])
-        known = (ends < len(places.streets)).all()
-        if not known or ((places.at_node[ends] != trips.goals) & (trips.goals >= 0)).any():
-            raise SmtomError(
-                f"The trips of agent {trips.agent} were read or simulated with another map or "
-                "other places. Read the log again with this world."
-            )
+        fits = bool((ends < len(places.streets)).all())
+        fits = fits and bool(((places.at_node[ends] == trips.goals) | (trips.goals < 0)).all())
+    if not fits:
+        raise SmtomError(
+            f"The trips of agent {trips.agent} were read or simulated with another map or "
+            "other places. Read the log again with this world."
+        )

@@ -76,6 +76,7 @@ class Draws:
                 lines=line + np.arange(len(kept)),
                 covariates={name: values[agent, kept] for name, values in self.covariates.items()},
                 truth=None if self.truth is None else self.truth[agent, kept].astype(float),
+                numbered_by=world.places.fingerprint,
             )
             labels = Labels(
                 desire=self.trip_desire[agent, kept],

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from smtom.bdi.logs import Trips
-from smtom.bdi.observer import Attribution
+from smtom.bdi.logs import Trips, require_trips
+from smtom.bdi.observer import Attribution, Follower
 from smtom.bdi.world import World
 from smtom.btom.engines.chain import Chain
 from smtom.btom.engines.evidence import no_mind, routes_are_shared, trip_evidence
@@ -89,6 +89,7 @@ class Posterior:
     def __call__(
         self, trips: Trips, seen: np.ndarray, *, now: bool = False, hindsight: bool = False
     ) -> Attribution:
+        require_trips(trips, self.world.places)
         if self._is_closed_form and not (now or hindsight):
             with threads(1):
                 return attribute_known(self.world, trips, seen)
@@ -115,7 +116,11 @@ class Posterior:
             now: also give the intention and the mind at each node.
             restore: a file that a watcher saved, to carry on from.
         """
-        return Watcher(self.world, agent, partial(_Chains, self, now), restore)
+        return Watcher(self.world, agent, partial(self.follower, now=now), restore)
+
+    def follower(self, *, now: bool) -> Follower:
+        """The filter behind one watcher."""
+        return _Chains(self, now)
 
 
 def chains_of(posterior: Posterior, trips: Trips) -> Iterator[Chain]:

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 import questions
 from safetensors.torch import load_file, save_file
+from smtom.amortized.folders import WEIGHTS, digest, read_config
 from worlds import tiny_world
 
 import smtom
-from smtom.amortized.folders import WEIGHTS, digest, read_config
 from smtom.bdi.presets.people import people_world
 from smtom.bdi.simulate import draw
 

@@ -216,6 +216,13 @@ class Places:
         return hashlib.sha256("\n".join(names).encode()).hexdigest()[:8]
 
     @cached_property
+    def fingerprint(self) -> str:
+        """A digest of what the numbers of nodes and of places stand for."""
+        digest = hashlib.sha256("\0".join([self.streets.fingerprint, *self.ids]).encode())
+        digest.update(self.at_node.astype("<i8").tobytes())
+        return digest.hexdigest()
+
+    @cached_property
     def distance(self) -> np.ndarray:
         """[node, place] metres by the shortest route to any of its nodes; infinite if none."""
         backwards = self.streets.graph.T.tocsr()

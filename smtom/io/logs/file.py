@@ -174,6 +174,7 @@ class _Reader:
     def __init__(self, table: Table, world: World, skip_invalid: bool) -> None:
         self._table, self._skip_invalid = table, skip_invalid
         self._paths, self._labels = PathChecker(world), LabelChecker(world)
+        self._numbered_by = world.places.fingerprint
         self._agents: dict[str, Progress] = {}
         self._situation, self._has_truth = SituationChecker(world), world.truth is not None
         self._rows, self._nodes, self._covariates = array("q"), array("i"), array("d")
@@ -256,6 +257,7 @@ class _Reader:
             np.frombuffer(self._nodes, np.int32),
             {column: distinct.all() for column, distinct in vectors.items()},
             dict(zip(self._situation.names, columns, strict=True)),
+            self._numbered_by,
         )
 
     def _where(self, record: Record, agent: Progress, step: int = 0) -> str:

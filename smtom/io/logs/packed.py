@@ -23,6 +23,7 @@ class PackedLog(Sequence[Agent]):
         bounds: [agent + 1] the row at which each agent begins.
         vectors: [row, thing] the distinct desires, beliefs and truths.
         covariates: [trip] for each name, with NaN where a trip has none.
+        numbered_by: as in `Trips`.
     """
 
     source: str
@@ -32,6 +33,7 @@ class PackedLog(Sequence[Agent]):
     nodes: np.ndarray
     vectors: Mapping[str, np.ndarray]
     covariates: Mapping[str, np.ndarray]
+    numbered_by: str
 
     def __repr__(self) -> str:
         return f"Log(agents={len(self)}, trips={len(self.rows)})"
@@ -63,5 +65,16 @@ class PackedLog(Sequence[Agent]):
             for field, values in self.covariates.items()
             if not np.isnan(values[span]).any()
         }
-        trips = Trips(name, paths, goals, opens, numbers, lines, self.source, covariates, truth)
+        trips = Trips(
+            name,
+            paths,
+            goals,
+            opens,
+            numbers,
+            lines,
+            self.source,
+            covariates,
+            truth,
+            self.numbered_by,
+        )
         return Agent(trips, Labels(desire, belief, character, traits))
