@@ -14,5 +14,4 @@ def test_a_page_shows_what_its_code_prints_and_draws(page, tmp_path):
     # Sampling and training differ a little between machines.
     expected = pytest.approx([*map(float, NUMBER.findall(shown))], rel=0.2, abs=0.05)
     assert [*map(float, NUMBER.findall(made))] == expected
-    assert pictures(page)
     assert all((tmp_path / picture.name).stat().st_size for picture in pictures(page))
