@@ -1,10 +1,11 @@
 # `make docs` builds the manual into site/. Any broken link or reference fails the build.
 site_name: smtom
 strict: true
-use_directory_urls: false  # So that site/index.html opens from disk.
 theme:
-  name: readthedocs
-  highlightjs: false
+  name: material
+  font: false  # The site asks nothing of the network.
+  palette: {primary: white}
+  features: [content.code.copy, navigation.sections]
 hooks: [docs/hooks.py]
 exclude_docs: |
   *.py
@@ -16,26 +17,16 @@ validation:
   unrecognized_links: warn
   anchors: warn
 markdown_extensions:
+  - attr_list
   - pymdownx.arithmatex: {generic: true}
-  - pymdownx.highlight: {noclasses: true}
+  - pymdownx.highlight
   - pymdownx.superfences
 extra_css: [site.css]
-plugins:
-  - mkdocstrings:
-      handlers:
-        python:
-          options:
-            docstring_options: {warn_missing_types: false}
-            docstring_section_style: list
-            extensions: [docs/hooks.py]
-            show_root_heading: true
-            show_root_full_path: false
-            show_bases: false
-            show_source: false
-            show_signature_annotations: true
-            separate_signature: true
-            members_order: source
-            filters: ["!^_"]
+extra_javascript: [site.js]
+extra:
+  # hooks.py writes this. By its name, the offline plugin adds no script from the network.
+  polyfills: [assets/no-iframe-worker.js]
+plugins: [search, offline]
 
 nav:
   - smtom: index.md

@@ -1,26 +1,22 @@
 """What the site adds to the plain pages: the README in front, linked source, the API, maths."""
 
-import ast
 import html
+import json
 import re
 from pathlib import Path
 
-import griffe
+import api
 import latex2mathml.converter
 from mkdocs.structure.files import File
+
+import smtom
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 _LINK = re.compile(r"(?<=\]\()(?!\w+:|#)[^)#\s]+")  # The path of a relative link.
+_NAME = re.compile(r"<code>(?P<prefix>smtom\.)?(?P<name>\w+)</code>(?!</a>|</h\d>)")
+_TEXT = re.compile(r"\\text\w*\{[^}]*\}")
 _FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
-
-
-class AxesAreText(griffe.Extension):
-    """Docstrings write axes as [trip][step], which Markdown would take for a link."""
-
-    def on_instance(self, *, obj, **_):
-        if obj.docstring:
-            obj.docstring.value = obj.docstring.value.replace("][", r"]\[")
 
 
 def on_files(files, config):
@@ -52,22 +48,34 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, page, **_):
-    """Fill reference.md with the docstring of each public name."""
-    if page.file.src_uri != "reference.md":
-        return markdown
-    stub = ast.parse((ROOT / "smtom" / "__init__.pyi").read_text("utf-8"))
-    paths = {name.name: line.module for line in stub.body for name in line.names}
-    entries = (f"::: smtom.{paths[name]}.{name}" for name in sorted(paths, key=str.lower))
-    return "\n\n".join([markdown, *entries])
+    """Fill reference.md with an entry for each public name."""
+    return f"{markdown}\n{api.reference()}" if page.file.src_uri == "reference.md" else markdown
 
 
-def on_page_content(content, **_):
-    """Turn formulas into MathML, which browsers draw with no script or network."""
+def on_page_content(content, page, **_):
+    """Link public names to their entries, and turn formulas into MathML, which needs no script."""
+
+    def linked(code: re.Match) -> str:
+        name = code["name"]
+        if name not in smtom.__all__ or (name.isalpha() and name.islower() and not code["prefix"]):
+            return code[0]  # A plain word, such as `fit`, may mean the command.
+        entry = f"{'../' * page.file.src_uri.count('/')}reference.html#smtom.{name}"
+        return f'<a href="{entry}">{code[0]}</a>'
 
     def as_mathml(formula: re.Match) -> str:
         latex = html.unescape(formula[2]).replace("{aligned}", "{align*}")
+        latex = _TEXT.sub(lambda text: text[0].replace(r"\_", "_"), latex)  # It would show the \.
         return latex2mathml.converter.convert(
             latex, display="block" if formula[1] == "div" else "inline"
         )
 
-    return _FORMULA.sub(as_mathml, content)
+    return _FORMULA.sub(as_mathml, _NAME.sub(linked, content))
+
+
+def on_post_build(config, **_):
+    """Let the search start from disk, where a browser loads no worker from a file."""
+    site = Path(config.site_dir)
+    (worker,) = site.glob("assets/javascripts/workers/search.*.js")
+    address = f"URL.createObjectURL(new Blob([{json.dumps(worker.read_text('utf-8'))}]))"
+    script = f"Worker = class extends Worker {{ constructor() {{ super({address}) }} }}"
+    (site / config.extra["polyfills"][0]).write_text(script, "utf-8")

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pandas as pd
 import pytest
@@ -12,6 +13,11 @@ from smtom.amortized.training.loop import train
 from smtom.cli import main
 from smtom.io.text import opened
 from smtom.io.worlds.file import save_world
+
+OFFLINE = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+    *("--disable-component-update", "--disable-sync"),
+]
 
 torch.set_num_threads(1)
 
@@ -74,3 +80,12 @@ def cli():
         return result
 
     return invoke
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed.")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=OFFLINE)

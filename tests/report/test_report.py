@@ -25,24 +25,11 @@ from smtom.report.page import Section, as_csv, write_report
 from smtom.report.tables import further_grid
 
 ODD = r"</script><b>$\oops$ & 食堂"
-OFFLINE = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync"),
-]
 
 
 @pytest.fixture(scope="module")
 def log(world):
     return smtom.simulate(world, agents=2, splits=["test_new_agent"])["test_new_agent"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed.")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=OFFLINE)
 
 
 @pytest.fixture
