@@ -1,6 +1,6 @@
 """A world: places on a map, characters, and the assumptions that the model is made of."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from textwrap import shorten
@@ -25,6 +25,8 @@ from smtom.bdi.assumptions.starts import Start
 from smtom.bdi.assumptions.step_planners import StepPlanner
 from smtom.bdi.characters import Character, concentrations
 from smtom.bdi.facts import EVENT_DIMS, Facts
+from smtom.bdi.learned import Learned
+from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import log_normalise, normalise
 from smtom.bdi.maps.places import Places
 from smtom.bdi.maps.streets import Streets
@@ -53,6 +55,7 @@ class World:
         truth: which things are really closed in each spell. With a sight, none by default.
         sight: what agents see, so that they find out and change their minds.
         policy: a way to act that takes the place of `choice` and `planner`.
+        learned: the record of the trips that it has learned from, which are never scored.
     """
 
     places: Places
@@ -66,6 +69,7 @@ class World:
     truth: Beliefs | None = None
     sight: Sight | None = None
     policy: Policy | None = None
+    learned: Learned = field(default_factory=Learned)
 
     def __post_init__(self) -> None:
         if not self.characters:
@@ -122,6 +126,14 @@ class World:
         if "barriers" in parts:
             parts["places"] = parts.get("places", self.places).with_barriers(parts.pop("barriers"))
         return replace(self, **parts)
+
+    def having_learned(self, log: Iterable[Trips], fitted: Iterable[str] = ()) -> "World":
+        """This world, with a log's trips added to the record of those that it has learned from.
+
+        Args:
+            fitted: the names of what was estimated from them, as `fit` has them.
+        """
+        return self.replace(learned=self.learned.recounted(fitted) | Learned.of(self.streets, log))
 
     def on_map(self, streets: Streets) -> "World":
         """This world on another map, with each place on the nearest node."""

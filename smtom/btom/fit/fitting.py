@@ -118,6 +118,8 @@ def fit(
             tables += more
     if _STARTS in names:
         world = fit_starts(world, [trips for trips, _ in log])
+    if names:
+        world = world.having_learned((trips for trips, _ in log), names)
     estimates = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
     estimates.attrs = {"fitted": names, "agents": len(agents), "trips": sum(map(len, agents))}
     return Fit(world, estimates)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from smtom import files
 from smtom.bdi.assumptions.planners import LONGEST_ROUTE
-from smtom.bdi.logs import Log, held_from
+from smtom.bdi.logs import Log, held_from, without_last
 from smtom.bdi.maps.places import FARTHEST_SNAP, Places
 from smtom.bdi.maps.streets import Streets
 from smtom.bdi.presets.people import people_world
@@ -146,8 +146,12 @@ def import_traces(
     kept = [trip for trips in agents for trip in trips if not _is_round(located, trip)]
     counts[_ROUND], counts["kept"] = sum(map(len, agents)) - len(kept), len(kept)
     _require_some(counts, "kept")
-    _write(out, world, kept)
-    return Imported(world, read_log(out / "log.jsonl", world), fixes, counts, shared, examples)
+    records = _records(world, kept)
+    log = read_log(records, world)
+    if find_places is not None:
+        world = world.having_learned(trips for trips, _ in without_last(log, hold_last))
+    _write(out, world, records)
+    return Imported(world, log, fixes, counts, shared, examples)
 
 
 _Agents = list[list[Matched]]
@@ -255,15 +259,20 @@ def _is_round(places: Places, trip: Matched) -> bool:
     return bool(0 <= places.at_node[trip.path[0]] == places.at_node[trip.path[-1]])
 
 
-def _write(out: Path, world: World, trips: Sequence[Matched]) -> None:
-    ids, places, numbers = world.streets.json_ids, world.places, Counter[str]()
+def _records(world: World, trips: Sequence[Matched]) -> list[dict[str, Any]]:
+    ids, places, numbers, records = world.streets.json_ids, world.places, Counter[str](), []
+    for agent, time, path, _ in trips:
+        record = {"agent_id": agent, "episode_idx": numbers[agent], "time": time}
+        record |= {"goal_poi": places.ids[places.at_node[path[-1]]]}
+        records.append(record | {"path": [ids[node] for node in path]})
+        numbers[agent] += 1
+    return records
+
+
+def _write(out: Path, world: World, records: Sequence[Mapping[str, Any]]) -> None:
     graph, toml, log = (out / name for name in ("world.graphml", "world.toml", "log.jsonl"))
     with files.atomic_together([graph, toml, log]) as scratch:
         write_graphml(world.streets, scratch[graph])
         scratch[toml].write_text(world_text(world, graph.name), "utf-8")
         with scratch[log].open("w", encoding="utf-8") as lines:
-            for agent, time, path, _ in trips:
-                record = {"agent_id": agent, "episode_idx": numbers[agent], "time": time}
-                record |= {"goal_poi": places.ids[places.at_node[path[-1]]]}
-                lines.write(json.dumps(record | {"path": [ids[node] for node in path]}) + "\n")
-                numbers[agent] += 1
+            lines.writelines(json.dumps(record) + "\n" for record in records)
