@@ -1,29 +1,76 @@
 """What all assumptions share: settings, a name in files, the places, and what they declare."""
 
 import inspect
+import math
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 from pyro.distributions import TorchDistribution
-from torch import Tensor
+from torch import Tensor, nn
 
+from smtom.bdi.assumptions.parameters import Parameter, leaves, with_leaves
 from smtom.bdi.assumptions.purity import require_pure
 from smtom.bdi.assumptions.released import RESERVED_KINDS, undeclared_reads
 from smtom.bdi.facts import Earlier
 from smtom.bdi.maps.places import Places
 from smtom.errors import SmtomError
 
+if TYPE_CHECKING:
+    from smtom.bdi.logs import Trips
+
 MIND = ("character", "traits", "desire", "belief")
 SITUATION = ("earlier", "time", "covariates")
+_Value = TypeVar("_Value")
 
 
-def parameter(default: float, *, low: float, high: float, description: str = "") -> Any:
-    """Declare a number that `fit` may estimate, between two bounds."""
-    bounds: dict[str, Any] = {"bounds": [low, high]}
-    return Field(default, ge=low, le=high, description=description, json_schema_extra=bounds)
+def parameter(
+    default: Any, *, low: float = -math.inf, high: float = math.inf, description: str = ""
+) -> Any:
+    """Declare a setting that `fit` may estimate.
+
+    | Annotation | `default` | The attribute is |
+    |---|---|---|
+    | `float` | a number | a float, and a tensor without axes while `fit` differentiates |
+    | `dict[str, float]` | named numbers | a dictionary of the same |
+    | `Tensor` | an array, or nested lists | a tensor in double precision |
+    | `nn.Module` | a function from the settings above it to a new module | that module, in double |
+
+    Args:
+        low, high: the bounds of each number. A module's weights have none.
+        description: the comment beside it in a world file.
+    """
+    if isinstance(default, nn.Module):
+        raise SmtomError(
+            "Give `parameter` a function that builds the module, as in "
+            "parameter(lambda settings: nn.Linear(3, 1)), so that its first weights are repeatable."
+        )
+    if not low < high:
+        raise SmtomError(f"A parameter's low bound, {low}, must be below its high one, {high}.")
+    build = default if callable(default) else None
+    if isinstance(default, Tensor | np.ndarray):
+        default = default.tolist()
+    field = Field(None if build else default, description=description, validate_default=True)
+    field.metadata.append(Parameter(low, high, build))
+    return field
+
+
+class shared_property(Generic[_Value]):
+    """A `cached_property` that depends on no parameter, so `fit` computes it only once."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, assumption: "Assumption", owner: type | None = None) -> _Value:
+        if assumption is None:
+            return self
+        shared, name = assumption._shared, self._compute.__qualname__
+        if name not in shared:
+            shared[name] = self._compute(assumption)
+        return shared[name]
 
 
 class Assumption(BaseModel):
@@ -40,7 +87,9 @@ class Assumption(BaseModel):
         remembers: how many `earlier` trips it needs; all if None.
     """
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, ignored_types=(shared_property,)
+    )
 
     kind: ClassVar[str]
     reads: ClassVar[tuple[str, ...]] = ()
@@ -80,6 +129,19 @@ class Assumption(BaseModel):
         """The numbers that it adds to each trip of a log, each with the way to simulate it."""
         return {}
 
+    def counted(self, log: Sequence["Trips"]) -> Self:
+        """A copy that holds counts of a log, which has one `Trips` for each agent.
+
+        An assumption that overrides this is counted by `fit`. The counts belong in a setting, so
+        that they are saved: return `self.replace(counts=...)`.
+        """
+        return self
+
+    @property
+    def unused_parameters(self) -> tuple[str, ...]:
+        """The declared parameters that have no effect under its other settings."""
+        return ()
+
     @cached_property
     def keywords(self) -> tuple[str, ...]:
         """What its methods get by name."""
@@ -111,8 +173,7 @@ class Assumption(BaseModel):
             return
         self.require_takes(method, *arguments, **read)
         if not getattr(self, method).__module__.startswith("smtom."):
-            twin = self.replace()  # It has cached nothing, so it would draw again.
-            twin.__pydantic_private__ = self.__pydantic_private__
+            twin = self._in_my_world(self.replace())  # With nothing cached, it would draw again.
             calls = (partial(getattr(one, method), *arguments, **read) for one in (self, twin))
             require_pure(f"{type(self).__name__}.{method}", *calls)
         self._tried.add(method)
@@ -128,9 +189,22 @@ class Assumption(BaseModel):
                 f"keywords: {', '.join(read) or 'none'}. Make its parameters and `reads` agree."
             ) from None
 
-    @cached_property
+    @shared_property
     def _tried(self) -> set[str]:
         return set()
+
+    @cached_property
+    def _shared(self) -> dict[str, Any]:
+        return {}
+
+    def _in_my_world(self, copy: Self) -> Self:
+        for name in ("_places", "_characters"):
+            if hasattr(self, name):
+                setattr(copy, name, getattr(self, name))
+        return copy
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in type(self).model_fields}
 
     def bind(self, places: Places) -> Self:
         """A copy that knows its places."""
@@ -143,7 +217,7 @@ class Assumption(BaseModel):
 
     def replace(self, **settings: Any) -> Self:
         """A copy with some settings changed, which is part of no world yet."""
-        return type(self)(**{**self.model_dump(), **settings})
+        return type(self)(**(self._fields() | settings))
 
     def settings(self) -> dict[str, Any]:
         """The table that stands for this assumption in a world file."""
@@ -154,8 +228,40 @@ class Assumption(BaseModel):
     @classmethod
     def parameters(cls) -> dict[str, tuple[float, float]]:
         """The settings declared with `parameter`, each with its bounds."""
-        extras: dict[str, Any] = {k: v.json_schema_extra or {} for k, v in cls.model_fields.items()}
-        return {name: tuple(extra["bounds"]) for name, extra in extras.items() if "bounds" in extra}
+        return {name: (declared.low, declared.high) for name, declared in cls._declared().items()}
+
+    @classmethod
+    def modules(cls) -> list[str]:
+        """Those of the `parameters` that are torch modules."""
+        return [name for name, declared in cls._declared().items() if declared.build]
+
+    @classmethod
+    def _declared(cls) -> dict[str, Parameter]:
+        notes = ((name, note) for name, f in cls.model_fields.items() for note in f.metadata)
+        return {name: note for name, note in notes if isinstance(note, Parameter)}
+
+    def parameter_values(self) -> dict[str, Tensor]:
+        """The tensors in the `parameters`, by names such as "beta", "costs.mud" or "net.0.bias"."""
+        return dict(
+            leaf for name in self.parameters() for leaf in leaves(name, getattr(self, name))
+        )
+
+    def with_parameters(self, values: Mapping[str, Tensor]) -> Self:
+        """A copy in the same world with other `parameter_values`, which keep their gradients."""
+        names = {name.partition(".")[0] for name in values}
+        settings = {name: with_leaves(name, getattr(self, name), values) for name in names}
+        if any(value.requires_grad for value in values.values()):  # Validation would detach them.
+            copy = self.model_construct(**(self._fields() | settings))
+        else:
+            copy = self.replace(**settings)
+        vars(copy)["_shared"] = self._shared
+        return self._in_my_world(copy)
+
+    def __eq__(self, other: object) -> bool:
+        # Pydantic would compare the fields, and arrays have no one truth value.
+        if not isinstance(other, Assumption) or type(other) is not type(self):
+            return False
+        return self.model_dump(mode="json") == other.model_dump(mode="json")
 
     def __repr__(self) -> str:
         shown = (f"{name}={reprlib.repr(getattr(self, name))}" for name in type(self).model_fields)
@@ -163,5 +269,4 @@ class Assumption(BaseModel):
 
     def __getstate__(self) -> dict[Any, Any]:
         # Workers get the settings, and compute cached tables for themselves.
-        fields = {name: getattr(self, name) for name in type(self).model_fields}
-        return {**super().__getstate__(), "__dict__": fields}
+        return {**super().__getstate__(), "__dict__": self._fields()}

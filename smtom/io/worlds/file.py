@@ -23,6 +23,7 @@ from smtom.io.tables import Source
 from smtom.io.worlds.formats import assumption_table, format_of
 from smtom.io.worlds.text import world_text
 from smtom.io.worlds.tomlfile import TomlFile, suggestion
+from smtom.io.worlds.weights import read_weights, write_weights
 
 _Listed = tuple[list[Entry], Path | str]  # Places, and what messages call their source.
 
@@ -56,7 +57,7 @@ def load_world(
 
 
 def save_world(world: World, path: Path | str, *, overwrite: bool = False) -> None:
-    """Write a world file, and its map beside it under the same name.
+    """Write a world file, with its map beside it under the same name, and its modules' weights.
 
     A file there that already holds this very map is left as it is.
     """
@@ -64,10 +65,12 @@ def save_world(world: World, path: Path | str, *, overwrite: bool = False) -> No
     graph = map_beside(path)
     files.refuse_existing(path, overwrite=overwrite)
     text = world_text(world, graph.name)
-    if _holds(graph, world.streets):
+    if not (has_map := _holds(graph, world.streets)):
+        files.refuse_existing(graph, overwrite=overwrite)
+    write_weights(world, path.parent)
+    if has_map:
         files.write(path, text)
         return
-    files.refuse_existing(graph, overwrite=overwrite)
     with files.atomic_together([path, graph]) as scratch:
         write_graphml(world.streets, scratch[graph])
         scratch[path].write_bytes(text.encode())
@@ -213,6 +216,9 @@ def _assumption(file: TomlFile, role: str, kind: type[Assumption], places: Place
     settings = {key: value for key, value in assumption_table(file, role).items() if key != "kind"}
     if kind is Stepwise and "temperature" not in settings and "policy" not in file.content:
         settings["temperature"] = neutral.suited_temperature(places)
+    for name in kind.modules():
+        if name in settings:
+            settings[name] = read_weights(file, [role, name], settings[name])
     assumption = file.build(kind, [role], settings)
     try:
         return assumption.bind(places)
