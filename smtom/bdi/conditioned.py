@@ -59,9 +59,9 @@ def before_trip(world: World, mind: Facts, last: Facts | None, trips: Trips, tri
     """The facts before a trip of a log, from those that the trip before it left."""
     facts = mind | situation_of(world, trips, trip)
     if trips.opens[trip] or last is None:
-        return model.think(world, facts, None, trip)
+        return model.update_mind(world, facts, None, trip)
     last = last.only(model.CARRIED) | {"route": torch.tensor(trips.paths[trip - 1])}
-    return model.think(world, facts, last, trip, trips.skipped_before(trip))
+    return model.update_mind(world, facts, last, trip, trips.skipped_before(trip))
 
 
 def observed_start(world: World, facts: Facts, trips: Trips, trip: int) -> Facts:
@@ -69,18 +69,18 @@ def observed_start(world: World, facts: Facts, trips: Trips, trip: int) -> Facts
     if not world.starts_are_evidence:
         return facts
     if trips.opens[trip]:
-        return model.set_out(world, facts, None, trip, facts["start"])
+        return model.draw_start(world, facts, None, trip, facts["start"])
     if trips.skipped_before(trip) or trips.goals[trip - 1] < 0:
         return facts
     previous = torch.tensor(int(trips.paths[trip - 1][-1]))
-    return model.set_out(world, facts, previous, trip, facts["start"])
+    return model.draw_start(world, facts, previous, trip, facts["start"])
 
 
 def observed_trip(world: World, facts: Facts, trips: Trips, trip: int) -> tuple[Facts, Walk | None]:
     """Score a trip of a log: whole if it arrived, and otherwise as a prefix."""
     goal = int(trips.goals[trip])
-    shown = ObservedTrip(trips.paths[trip], torch.tensor(goal) if goal >= 0 else None)
-    return model.travel(world, observed_start(world, facts, trips, trip), trip, shown)
+    observed = ObservedTrip(trips.paths[trip], torch.tensor(goal) if goal >= 0 else None)
+    return model.act(world, observed_start(world, facts, trips, trip), trip, observed)
 
 
 class _ForEnumeration(Messenger):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 # How many trailing axes belong to one value. The axes before them run over agents or hypotheses.
 EVENT_DIMS = {
@@ -16,7 +17,7 @@ EVENT_DIMS = {
     "earlier": 1,  # `Earlier`
     "truth": 1,  # [thing] 1 for really open.
     "belief": 1,  # [thing] as acted on.
-    "held": 1,  # [thing] the belief without a trip's override.
+    "own_belief": 1,  # [thing] the belief without a trip's override.
     "noticed": 1,  # [thing] whether it has been seen in this spell.
     "active": 0,  # Whether every earlier trip had a goal.
     "start": 0,  # A node.
@@ -33,6 +34,18 @@ class Earlier(NamedTuple):
     start: Tensor  # [..., trip] nodes
     goal: Tensor  # [..., trip] places; -1 for a trip that did not arrive
     time: Tensor  # [..., trip] as the fact `time`; NaN in a world that does not read it
+
+    @classmethod
+    def of(cls, start: Any, goal: Any, time: Any, *, trip: Any, count: int) -> "Earlier":
+        """[..., *which, count] the trips before each trip [*which] of logs' columns [..., trip]."""
+        rows = torch.tensor(np.asarray(trip))[..., None] + torch.arange(-count, 0)
+
+        def recalled(column: Tensor, padding: float) -> Tensor:
+            return pad(column, (1, 0), value=padding)[..., (rows + 1).clamp(min=0)]
+
+        start, goal, time = (torch.asarray(column, copy=True) for column in (start, goal, time))
+        times = recalled(time.double(), torch.nan)
+        return cls(recalled(start.long(), -1), recalled(goal.long(), -1), times)
 
 
 class Facts(Mapping[str, Any]):

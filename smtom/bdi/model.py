@@ -19,7 +19,7 @@ from smtom.bdi.walks.sites import ObservedTrip, sample_route, sample_walk, walk_
 from smtom.bdi.walks.walk import Walk, looked
 from smtom.bdi.world import World
 
-CARRIED = ("held", "noticed")  # The facts that last from one trip of a spell to the next.
+CARRIED = ("own_belief", "noticed")  # The facts that last from one trip of a spell to the next.
 
 
 def life(world: World, agents: int, spells: Sequence[int], width: int) -> list[Facts]:
@@ -27,13 +27,12 @@ def life(world: World, agents: int, spells: Sequence[int], width: int) -> list[F
     trips: list[Facts] = []
     with pyro.plate("agents", agents):
         mind = draw_mind(world) | {"home": pyro.sample("home", world.start.home())}
-        for opens in (trip == 0 for length in spells for trip in range(length)):
-            t, last = len(trips), None if opens else trips[-1]
-            facts = think(world, mind | draw_situation(world, trips, opens), last, t)
-            facts = set_out(world, facts, None if last is None else world.end_of(last), t)
-            facts, _ = travel(world, facts, t, width=width)
-            seen = pyro.sample(f"seen_{t}", world.moment.seen(facts["route"]))
-            trips.append(facts | {"seen": seen})
+        for length in spells:
+            last = None
+            for _ in range(length):
+                situation = draw_situation(world, trips, opens=last is None)
+                last = draw_trip(world, mind | situation, last, len(trips), width)
+                trips.append(last)
     return trips
 
 
@@ -42,21 +41,29 @@ def draw_mind(world: World) -> Facts:
     character = pyro.sample("character", dist.Categorical(world.character_probs))
     traits = {name: pyro.sample(name, prior) for name, prior in world.priors(character).items()}
     facts = world.facts({"character": character, **traits})
-    return facts if world.desire_varies else _want(world, facts, "desire")
+    return facts if world.desire_varies else _with_desire(world, facts, "desire")
 
 
-def think(world: World, facts: Facts, last: Facts | None, t: int, skipped: int = 0) -> Facts:
-    """Desire and belief before a trip. `last` is the spell's last trip, if it has had one."""
+def draw_trip(world: World, facts: Facts, last: Facts | None, t: int, width: int = 0) -> Facts:
+    """One trip of a mind in a situation. `last` is the spell's last trip, if it has had one."""
+    facts = update_mind(world, facts, last, t)
+    facts = draw_start(world, facts, None if last is None else world.end_of(last), t)
+    facts, _ = act(world, facts, t, width=width)
+    return facts | {"seen": pyro.sample(f"seen_{t}", world.moment.seen(facts["route"]))}
+
+
+def update_mind(world: World, facts: Facts, last: Facts | None, t: int, skipped: int = 0) -> Facts:
+    """Desire and belief before a trip, which follows `last` and then `skipped` unseen trips."""
     beliefs = world.beliefs
     if world.desire_varies:
-        facts = _want(world, facts, f"desire_{t}")
+        facts = _with_desire(world, facts, f"desire_{t}")
     if last is None:
         belief = pyro.sample(f"belief_{t}", beliefs.ask("initial", facts)).double()
         if beliefs.aware_rate:
             belief = torch.where(_event(f"aware_{t}", beliefs.aware_rate), facts["truth"], belief)
     else:
-        route = last["route"].expand(*last.only(("held", "route")).shape, -1)
-        belief = beliefs.ask("transition", facts, last["held"], route)
+        route = last["route"].expand(*last.only(("own_belief", "route")).shape, -1)
+        belief = beliefs.ask("transition", facts, last["own_belief"], route)
         if isinstance(belief, Options):
             belief = pyro.sample(f"learned_{t}", belief)
         if beliefs.switch_rate:
@@ -66,32 +73,34 @@ def think(world: World, facts: Facts, last: Facts | None, t: int, skipped: int =
     override = pyro.deterministic(f"override_{t}", belief.new_full(belief.shape[-1:], -1), 1)
     noticed = torch.zeros(belief.shape[-1], dtype=torch.bool) if last is None else last["noticed"]
     acted_on = torch.where(override < 0, belief, override)
-    return facts | {"held": belief, "belief": acted_on, "noticed": noticed}
+    return facts | {"own_belief": belief, "belief": acted_on, "noticed": noticed}
 
 
-def set_out(
-    world: World, facts: Facts, previous: Tensor | None, t: int, shown: Tensor | None = None
+def draw_start(
+    world: World, facts: Facts, previous: Tensor | None, t: int, observed: Tensor | None = None
 ) -> Facts:
     """The node where a trip starts, given that where the spell's last one ended."""
     starts = as_options(world.start.ask("start", facts, facts["home"], previous), 0)
-    return facts | {"start": pyro.sample(f"start_{t}", starts, obs=shown)}
+    return facts | {"start": pyro.sample(f"start_{t}", starts, obs=observed)}
 
 
-def travel(
-    world: World, facts: Facts, t: int, shown: ObservedTrip | None = None, width: int = 0
+def act(
+    world: World, facts: Facts, t: int, observed: ObservedTrip | None = None, width: int = 0
 ) -> tuple[Facts, Walk | None]:
     """A goal and a route to it; or, with sight or a policy, a walk that is decided on the way."""
     if world.decides_on_the_way:
         walk = walk_of(world, facts, width)
-        facts |= sample_walk(t, walk, shown)
+        facts |= sample_walk(t, walk, observed)
         after = looked(facts, world.visible_along(facts["route"]))
         return facts | after.only(CARRIED), walk
     chances = world.choose(facts)
     if "active" in facts:  # A mind that has once had no goal makes no more trips.
         chances = chances * facts["active"][..., None]
     goals = Goal(chances, world.log_choose(facts) if world.choice.underflows else None)
-    facts |= {"goal": pyro.sample(f"goal_{t}", goals, obs=shown and shown.goal)}
-    return facts | {"route": sample_route(f"route_{t}", Route(world, facts, width), shown)}, None
+    goal = pyro.sample(f"goal_{t}", goals, obs=None if observed is None else observed.goal)
+    facts |= {"goal": goal}
+    route = sample_route(f"route_{t}", Route(world, facts, width), observed)
+    return facts | {"route": route}, None
 
 
 class Step(NamedTuple):
@@ -117,7 +126,7 @@ def model(
     return trips[0]["character"], trips[0]["desire"], trips[0]["home"], steps
 
 
-def _want(world: World, facts: Facts, site: str) -> Facts:
+def _with_desire(world: World, facts: Facts, site: str) -> Facts:
     return facts | {"desire": pyro.deterministic(site, world.desires.ask("desire", facts), 1)}
 
 

@@ -20,7 +20,6 @@ from smtom.errors import SmtomError
 
 FIRST_HOUR = 473_352.0  # Of simulated time: Monday, 1 January 2024.
 _GAP = math.log(5.0), 0.8  # The log-normal hours between simulated trips.
-_NO_TRIP = Earlier(torch.tensor(-1), torch.tensor(-1), torch.tensor(math.nan, dtype=torch.float64))
 
 
 def draw_situation(world: World, trips: Sequence[Facts], opens: bool) -> Facts:
@@ -70,25 +69,24 @@ def situation_of(world: World, trips: Trips, trip: int | np.ndarray) -> Facts:
 
 
 def _logged_earlier(world: World, trips: Trips, trip: int | np.ndarray) -> Earlier:
-    rows = np.asarray(trip)[..., None] + np.arange(-_window(world, int(np.max(trip))), 0)
     times = trips.covariates["time"] if "time" in world.reads else np.full(len(trips), np.nan)
-
-    def recalled(column: np.ndarray, padding: Tensor) -> Tensor:
-        values = torch.tensor(column[rows.clip(min=0)])
-        return torch.where(torch.from_numpy(rows >= 0), values, padding)
-
-    return Earlier(*map(recalled, (trips.starts, trips.goals, times), _NO_TRIP))
+    count = _window(world, int(np.max(trip)))
+    return Earlier.of(trips.starts, trips.goals, times, trip=trip, count=count)
 
 
 def _simulated_earlier(world: World, trips: Sequence[Facts]) -> Earlier:
-    window = _window(world, len(trips))
-    made = [_NO_TRIP] * (window - len(trips))
-    for trip in trips[-window:]:
-        goal = trip["goal"].masked_fill(trip["goal"] == len(world.places), -1)
-        made.append(Earlier(trip["start"].long(), goal, trip.get("time", _NO_TRIP.time)))
-    shape = np.broadcast_shapes(*(part.shape for trip in made for part in trip))
-    columns = zip(*made, strict=True)
-    return Earlier(*(torch.stack([part.expand(shape) for part in parts], -1) for parts in columns))
+    count = _window(world, len(trips))
+    recent = [world.facts({"time": torch.tensor(math.nan)}) | trip for trip in trips[-count:]]
+    names = ("start", "goal", "time")
+    shape = np.broadcast_shapes(*(trip.only(names).shape for trip in recent))
+
+    def column(name: str) -> Tensor:
+        values = [trip[name].expand(shape) for trip in recent]
+        return torch.stack(values, -1) if values else torch.zeros(0)
+
+    start, goal, time = map(column, names)
+    goal = goal.masked_fill(goal == len(world.places), -1)
+    return Earlier.of(start, goal, time, trip=len(recent), count=count)
 
 
 def _window(world: World, count: int) -> int:

@@ -80,7 +80,7 @@ def _cut(
             for split, length in cuts.items()
         }
     whole, count, beliefs = sum(cuts.values()), _PRIOR_SPELLS, {}
-    if _can_be_cut(world):
+    if world.spells_can_be_cut:
         initial = world.beliefs.initial()
         listed = isinstance(initial, Options) and 1 < len(initial.values) <= _LARGEST_CATALOGUE
         if listed and _even(initial.probs):
@@ -96,13 +96,6 @@ def _cut(
     draws = draw(world, agents, spells, seed=key, do=minds | beliefs)
     trips = {split: np.flatnonzero(owner == split) for split in cuts}
     return {split: (draws.log(world, own, name=name), len(own)) for split, own in trips.items()}
-
-
-def _can_be_cut(world: World) -> bool:
-    """Whether the later trips of a spell are distributed as a spell of their own would be."""
-    beliefs = world.beliefs
-    changing = beliefs.learns or beliefs.switch_rate or beliefs.keywords or world.truth
-    return not (changing or world.starts_are_evidence)
 
 
 def _each_once(vectors: Tensor, agents: int, length: int, key: str) -> dict[str, Tensor]:

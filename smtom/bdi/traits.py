@@ -1,8 +1,17 @@
-"""How a trait's value is reported."""
+"""What kind of value a trait has, and how it is reported."""
 
 import torch
 from pyro.distributions import TorchDistribution
 from torch import Tensor
+
+
+def is_continuous(prior: TorchDistribution) -> bool:
+    """Whether a distribution's values can be mapped one to one to unconstrained numbers."""
+    try:
+        torch.distributions.biject_to(prior.support)
+    except NotImplementedError:
+        return False
+    return True
 
 
 def summary(prior: TorchDistribution, value: Tensor) -> Tensor:

@@ -30,6 +30,7 @@ from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import log_normalise, normalise
 from smtom.bdi.maps.places import Places
 from smtom.bdi.maps.streets import Streets
+from smtom.bdi.structure import Structure
 from smtom.errors import SmtomError, UnsupportedError
 from smtom.randomness import seeded
 
@@ -48,7 +49,7 @@ OPTIONAL_ROLES = ("truth", "sight", "policy")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class World:
+class World(Structure):
     """Everything that the model needs. Change a part with `world.replace(choice=...)`.
 
     Attributes:
@@ -169,11 +170,6 @@ class World:
         given = {role: getattr(self, role) for role in ROLES if role not in unused}
         return {role: one for role, one in given.items() if one is not None}
 
-    @cached_property
-    def reads(self) -> frozenset[str]:
-        """All that any assumption reads."""
-        return frozenset().union(*(one.keywords for one in self.assumptions.values()))
-
     def priors(self, character: Tensor) -> dict[str, TorchDistribution]:
         """The prior of each trait, the desires' own included, for characters [...]."""
         declared = (one.traits(character) for one in self.assumptions.values())
@@ -204,38 +200,7 @@ class World:
         declared = (one.covariates() for one in self.assumptions.values())
         return {name: prior for priors in declared for name, prior in priors.items()}
 
-    @cached_property
-    def fields(self) -> tuple[str, ...]:
-        """The covariates that a log must give, with `time` if it is read."""
-        return (*(["time"] if "time" in self.reads else []), *self.covariates)
-
-    @cached_property
-    def remembers(self) -> int | None:
-        """How many earlier trips any assumption needs; None for all."""
-        counts = [one.remembers for one in self.assumptions.values() if "earlier" in one.keywords]
-        return None if None in counts else max(filter(None, counts), default=1)
-
-    def reads_mind(self, role: str) -> bool:
-        """Whether an assumption gets anything latent by name."""
-        latent = {"character", "desire", "belief", *self.all_traits}
-        return bool(latent.intersection(getattr(self, role).keywords))
-
-    @cached_property
-    def starts_are_evidence(self) -> bool:
-        """Whether a start depends on the mind. If not, observers take it as given."""
-        return self.reads_mind("start")
-
-    @cached_property
-    def desire_varies(self) -> bool:
-        """Whether desire depends on the situation, and so differs between an agent's trips."""
-        return not {"character", *self.all_traits}.issuperset(self.desires.keywords)
-
-    @property
-    def decides_on_the_way(self) -> bool:
-        """Whether a trip is a `Walk`, rather than a goal and then a route."""
-        return self.sight is not None or self.policy is not None
-
-    # What the model asks.
+    # What the model computes.
 
     def facts(self, values: Mapping[str, Any]) -> Facts:
         """Facts about agents of this world."""

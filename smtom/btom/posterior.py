@@ -13,7 +13,7 @@ from smtom.bdi.logs import Trips, require_trips
 from smtom.bdi.observer import Attribution, Follower
 from smtom.bdi.world import World
 from smtom.btom.engines.chain import Chain
-from smtom.btom.engines.evidence import no_mind, routes_are_shared, trip_evidence
+from smtom.btom.engines.evidence import no_mind, trip_evidence
 from smtom.btom.engines.known import attribute_known
 from smtom.btom.engines.minds import Means, stacked
 from smtom.btom.engines.selection import ENGINES, choose_engine, has_closed_form
@@ -174,7 +174,7 @@ def require_explained(
     explained = np.any([one.log_evidence > -np.inf for one in chains], axis=0).all(axis=1)
     if not explained.all():
         row = int(explained.argmin())
-        if routes_are_shared(world):
+        if world.routes_are_shared:
             trip_evidence(world, trips, first + row, seen[row])  # It names an impossible path.
         raise no_mind(world, trips, first + row)
 

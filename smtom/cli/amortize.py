@@ -168,7 +168,6 @@ def amortize(out: Path | None, resume: bool, score: bool, as_json: bool, **given
 
 def _plan(given: dict[str, Any], resumed: Path | None) -> tuple["World", list["Settings"]]:
     """The world and each run's settings. One resumed run supplies what was not typed again."""
-    from smtom.amortized.networks.demands import obstacle_to_rule
     from smtom.amortized.networks.wiring import model_named
     from smtom.amortized.runs.folders import CONFIG, WORLD, read_config
     from smtom.amortized.settings import Settings
@@ -190,7 +189,7 @@ def _plan(given: dict[str, Any], resumed: Path | None) -> tuple["World", list["S
         raise click.UsageError(f"{resumed} holds a sweep. Repeat its whole command with --resume.")
     plans = [Settings.choose(preset=given["preset"], **typed | variant) for variant in variants]
     world = options.get_world(given)
-    if typed.get("head") == "rule" and (obstacle := obstacle_to_rule(world)):
+    if typed.get("head") == "rule" and (obstacle := world.obstacle_to_rule):
         raise UnsupportedError(f"This world can have no rule head: {obstacle}. Drop --head rule.")
     return world, plans
 

@@ -19,7 +19,7 @@ from smtom.errors import SmtomError
 from smtom.evaluation.attributions import attribute, attribute_oracle, truth
 from smtom.evaluation.datasets import tested
 from smtom.evaluation.diagnosis import attribute_sighted
-from smtom.evaluation.floor import MARGINALS, has_floor, through_marginals
+from smtom.evaluation.floor import MARGINALS, through_marginals
 from smtom.evaluation.misfit import is_unlabelled, warn_of_misfit
 from smtom.evaluation.scores import Constant, score
 from smtom.stats.metrics import top_k
@@ -80,7 +80,7 @@ class Baselines:
         found |= {name: self._ask(method, log) for name, method in self.methods.items()}
         if Posterior.name in references:
             exact = self._ask(self.posterior, log, self.workers)
-            if MARGINALS in references and has_floor(world):
+            if MARGINALS in references and world.goal_is_one_choice:
                 found[MARGINALS] = through_marginals(world, log, exact)
             found[Posterior.name] = exact
         if "oracle" in references and not any(missing_labels(world, labels) for _, labels in log):

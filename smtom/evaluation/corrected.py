@@ -11,7 +11,6 @@ from torch import Tensor
 
 from smtom.amortized.guide.program import Proposal
 from smtom.amortized.runs.run import Run
-from smtom.bdi.assumptions.options import Options
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution
 from smtom.bdi.simulate import on_its_own
@@ -126,7 +125,7 @@ class Corrected:
     def _listed_beliefs(self) -> SummedBeliefs | None:
         """The fast engine's likelihood, if that has been checked to be the program's."""
         fast = self.posterior.engine != "general" and objection_to_fast(self.world) is None
-        if fast and isinstance(self.world.beliefs.initial(), Options):
+        if fast and self.world.listed_beliefs is not None:
             return SummedBeliefs(Lattice(self.world), self.posterior.particles)
         return None
 
@@ -142,7 +141,7 @@ class Corrected:
             log_likelihood, beliefs.log_share = beliefs.evaluate(drawn.mind["desire"])
             log_weight = log_weight + log_likelihood
         beliefs.enter(trips, trip)
-        believed = dict.fromkeys(("belief", "held"), beliefs.vectors)
+        believed = dict.fromkeys(("belief", "own_belief"), beliefs.vectors)
         noticed = torch.zeros(len(world.places.things), dtype=torch.bool)
         facts = drawn.mind | situation_of(world, trips, trip) | believed | {"noticed": noticed}
         return Minds(facts, beliefs.log_share.exp().nan_to_num()), log_weight

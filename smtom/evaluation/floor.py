@@ -7,16 +7,11 @@ import xarray as xr
 from smtom.bdi.logs import Log
 from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
-from smtom.btom.engines.evidence import bayes_rule, prefix_evidence, routes_are_shared
+from smtom.btom.engines.evidence import bayes_rule, prefix_evidence
 from smtom.errors import UnsupportedError
 from smtom.stats.metrics import kl
 
 MARGINALS = "marginals"
-
-
-def has_floor(world: World) -> bool:
-    """Whether a goal depends on the mind through one choice, from the desire and belief alone."""
-    return routes_are_shared(world) and not world.reads_mind("choice")
 
 
 def through_marginals(world: World, log: Log, posterior: xr.Dataset) -> xr.Dataset:
@@ -25,7 +20,7 @@ def through_marginals(world: World, log: Log, posterior: xr.Dataset) -> xr.Datas
     It is the choice rule at the posterior's expected desire and P(open), times the planner's
     evidence from the prefix. `posterior` is the result of `attribute` for this log.
     """
-    if not has_floor(world):
+    if not world.goal_is_one_choice:
         raise UnsupportedError(
             "The floor of a bottleneck is defined only where desire and belief alone lead to a "
             "goal: not with sight, a policy, or a choice rule or planner that reads traits."

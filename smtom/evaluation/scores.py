@@ -10,7 +10,6 @@ import xarray as xr
 
 from smtom.bdi.assumptions.beliefs import IndependentClosures
 from smtom.bdi.assumptions.desires import DirichletDesires
-from smtom.bdi.assumptions.options import Options
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution
 from smtom.bdi.simulate import draw
@@ -56,11 +55,11 @@ class Constant:
 
 def _closure_rates(world: World) -> np.ndarray:
     beliefs = world.beliefs
-    if not (beliefs.keywords or beliefs.learns or world.truth):
-        if isinstance(initial := beliefs.initial(), Options):
-            return (initial.probs @ (1 - initial.values)).numpy()
+    if world.beliefs_keep_their_prior:
+        if (listed := world.listed_beliefs) is not None:
+            return (listed.probs @ (1 - listed.values)).numpy()
         if type(beliefs) is IndependentClosures:
-            return 1 - initial.mean.numpy()
+            return 1 - beliefs.initial().mean.numpy()
     agents = 2_000 if world.decides_on_the_way else 20_000
     return 1 - draw(world, agents, [4], seed="constant").belief.mean((0, 1), dtype=float)
 

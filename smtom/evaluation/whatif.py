@@ -16,7 +16,6 @@ from smtom.bdi.logs import Log, Trips, require_log
 from smtom.bdi.maps.places import Places
 from smtom.bdi.world import World
 from smtom.btom.counterfactuals import QUESTIONS, Edit, answer, standing
-from smtom.btom.engines.evidence import routes_are_shared
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError, UnsupportedError
 from smtom.evaluation.attributions import frame
@@ -158,7 +157,7 @@ def planned_route(world: World, node: int, goal: np.ndarray) -> list[int]:
     It is the planner's likeliest route if it lists them, and otherwise one of its draws. There is
     none where the route depends on the mind, as it does with sight, a policy or traits.
     """
-    if np.isnan(goal).any() or not routes_are_shared(world):
+    if np.isnan(goal).any() or not world.routes_are_shared:
         return []
     planner, place = world.planner, int(goal.argmax())
     if isinstance(planner, RoutePlanner):

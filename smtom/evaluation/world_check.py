@@ -17,7 +17,6 @@ from smtom.bdi.maps.units import unit_problems
 from smtom.bdi.presets.neutral import suited_temperature
 from smtom.bdi.simulate import draw
 from smtom.bdi.world import World
-from smtom.btom.engines.evidence import routes_are_shared
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError
 from smtom.randomness import seeded
@@ -61,7 +60,7 @@ def check_world(world: World) -> pd.DataFrame:
         (problems if rows["steps"].max() > _ENDLESS else notes).append(text)
     if not rows["steps"].max() > _ENDLESS:
         problems += _refusals(world)
-    if _closes_nothing(world):
+    if not world.closable.any():
         notes.append("No belief closes a place, so none can be inferred. See [beliefs].")
     returns = streets.edges(np.column_stack([streets.targets, streets.sources]))
     rows.attrs = {
@@ -77,13 +76,6 @@ def check_world(world: World) -> pd.DataFrame:
         "notes": notes,
     }
     return rows
-
-
-def _closes_nothing(world: World) -> bool:
-    if world.beliefs.keywords or world.beliefs.learns or world.truth:
-        return False
-    initial = world.beliefs.initial()
-    return isinstance(initial, Options) and bool(initial.values.all())
 
 
 def _trip_steps(world: World) -> tuple[np.ndarray, np.ndarray]:
@@ -138,7 +130,7 @@ def _refusals(world: World) -> list[str]:
         log = draw(world, 3, [3, 2], seed="world check").log(world)
         posterior = Posterior(world, particles=200)
         for trips, _ in log:
-            if routes_are_shared(world) and type(world.moment) in (UniformMoment, LiveMoment):
+            if world.routes_are_shared and type(world.moment) in (UniformMoment, LiveMoment):
                 list(posterior.chain(trips, 0))  # Those suit any such planner.
             else:
                 posterior(trips, trips.seen([0.5]))

@@ -19,7 +19,6 @@ from smtom.bdi.presets.paper import by_name
 from smtom.bdi.splits import SPLITS
 from smtom.bdi.world import World
 from smtom.btom.counterfactuals import Edit
-from smtom.btom.engines.evidence import routes_are_shared
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError
 from smtom.evaluation.attributions import attribute
@@ -93,7 +92,7 @@ class Bench:
                 return "it compares several models, and --run gives one"
             if study.needs and study.needs not in parts_of(self.plan.run.network):
                 return f"the model {self.plan.run.name!r} has no {study.needs}"
-        if study.walks and not routes_are_shared(self.plan.world):
+        if study.walks and not self.plan.world.routes_are_shared:
             return "a route in this world depends on more than its start and goal"
         cases = [split for name, split in self.splits().items() if name in study.splits]
         if not cases:

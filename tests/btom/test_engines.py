@@ -149,15 +149,15 @@ def test_an_edit_to_the_model_changes_the_posterior(monkeypatch):
 
 
 def test_a_new_site_in_the_model_is_inferred_without_being_named(monkeypatch):
-    def think(world, facts, last, t, skipped=0):
+    def update_mind(world, facts, last, t, skipped=0):
         facts = original(world, facts, last, t, skipped)
         fasting = pyro.sample(f"fasting_{t}", dist.Bernoulli(0.5))[..., None] * (
             torch.arange(6) == 0
         )
         return facts | {"belief": facts["belief"] * (1 - fasting)}
 
-    original = model.think
-    monkeypatch.setattr(model, "think", think)
+    original = model.update_mind
+    monkeypatch.setattr(model, "update_mind", update_mind)
     world = tiny_world()
     trips = draw(world, 1, [2]).log(world)[0].trips
     assert (posterior := Posterior(world, 50)).engine_used == "general"

@@ -13,10 +13,10 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor, nn
 from torch.distributions import AffineTransform, ReshapeTransform, biject_to
 
-from smtom.amortized.networks.demands import is_continuous
 from smtom.bdi.assumptions.desires import DirichletDesires
 from smtom.bdi.assumptions.options import Options
 from smtom.bdi.logspace import safe_log
+from smtom.bdi.traits import is_continuous
 from smtom.bdi.world import World
 from smtom.randomness import seeded
 

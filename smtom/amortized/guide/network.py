@@ -12,9 +12,9 @@ from torch.nn.functional import logsigmoid
 from smtom.amortized.guide.families import Dirichlets, Evidence, families_of, finite_size
 from smtom.amortized.guide.spells import SpellHead
 from smtom.amortized.networks.batches import Batch, History, Targets
-from smtom.amortized.networks.demands import prior_facts
 from smtom.amortized.networks.history import HistoryEncoder
 from smtom.amortized.networks.layers import Residual, silent
+from smtom.amortized.networks.prior import prior_facts
 from smtom.bdi.assumptions.options import Options
 from smtom.bdi.logspace import safe_log
 from smtom.bdi.world import World

@@ -16,8 +16,8 @@ from torch.nn import functional
 
 from smtom.amortized.networks.batches import Batch, History, Prefixes
 from smtom.amortized.networks.counts import totals
-from smtom.amortized.networks.demands import prior_minds
 from smtom.amortized.networks.features import feature_widths
+from smtom.amortized.networks.prior import prior_minds
 from smtom.bdi.world import World
 from smtom.errors import SmtomWarning
 

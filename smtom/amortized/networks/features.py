@@ -15,7 +15,6 @@ from torch.nn import functional
 
 from smtom.amortized.networks.batches import Batch, History, Prefixes, padded
 from smtom.amortized.networks.counts import totals
-from smtom.amortized.networks.demands import routes_are_evidence
 from smtom.bdi.facts import Earlier
 from smtom.bdi.logs import Trips
 from smtom.bdi.situation import situation_of
@@ -82,17 +81,11 @@ def _facts(world: World, logs: Logs) -> dict[str, Any]:
     given = {**logs.covariates, **({} if logs.truth is None else {"truth": logs.truth})}
     facts: dict[str, Any] = {n: torch.tensor(v).double().flatten(0, 1) for n, v in given.items()}
     if "earlier" in world.reads:
-        window = world.remembers or logs.goals.shape[1]
-
-        def before(column: np.ndarray, padding: float) -> Tensor:
-            longer = functional.pad(torch.tensor(column), (window, -1), value=padding)
-            return longer.unfold(1, window, 1).flatten(0, 1)
-
-        times = logs.covariates.get("time", np.full(logs.goals.shape, np.nan)).astype(float)
-        starts = logs.routes[..., 0].astype(np.int64)
-        facts["earlier"] = Earlier(
-            before(starts, -1), before(logs.goals, -1), before(times, np.nan)
-        )
+        trips = logs.goals.shape[1]
+        times = logs.covariates.get("time", np.full(logs.goals.shape, np.nan))
+        columns = logs.routes[..., 0], logs.goals, times
+        earlier = Earlier.of(*columns, trip=np.arange(trips), count=world.remembers or trips)
+        facts["earlier"] = Earlier(*(part.flatten(0, 1) for part in earlier))
     return facts
 
 
@@ -142,7 +135,7 @@ def _walked(world: World, history: History, truth: np.ndarray | None) -> tuple[T
         before = [functional.pad(goal, (0, 0, back, 0), value=-2) for back in range(1, _RECENT + 1)]
         again = torch.cat([earlier[:, : shape[1]] == goal for earlier in before], -1)
         parts += [again, again.any(-1, keepdim=True) & (goal == torch.arange(len(world.places)))]
-    if routes_are_evidence(world):
+    if world.routes_are_evidence:
         nodes = history.route.flatten(0, 1).long()
         edges = torch.from_numpy(world.streets.edges(nodes.numpy()))
         was = None if truth is None else torch.tensor(np.roll(truth, 1, axis=1)).flatten(0, 1)

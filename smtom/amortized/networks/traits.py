@@ -7,9 +7,9 @@ from pyro.distributions import Categorical, TorchDistribution
 from torch import Tensor, nn
 from torch.distributions import biject_to
 
-from smtom.amortized.networks.demands import acted_on, is_continuous, prior_facts
 from smtom.amortized.networks.layers import silent
-from smtom.bdi.traits import summary
+from smtom.amortized.networks.prior import prior_facts
+from smtom.bdi.traits import is_continuous, summary
 from smtom.bdi.world import World
 
 
@@ -23,7 +23,7 @@ class TraitHead(nn.Module):
     def __init__(self, world: World, inputs: int) -> None:
         super().__init__()
         priors = {"character": Categorical(world.character_probs), **world.all_traits}
-        self.names = list(dict.fromkeys([*world.traits, *acted_on(world)]))
+        self.names = list(dict.fromkeys([*world.traits, *world.acted_on]))
         self.links = nn.ModuleList(_Link(priors[n], prior_facts(world)[n]) for n in self.names)
         self._sizes = [link.centre.numel() for link in self.links]  # type: ignore[operator]
         self.width = sum(self._sizes)

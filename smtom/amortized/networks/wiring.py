@@ -7,12 +7,6 @@ from torch import Tensor, nn
 
 from smtom.amortized.guide.network import WIDTH, Guide
 from smtom.amortized.networks.batches import Batch, History, Prefixes
-from smtom.amortized.networks.demands import (
-    acted_on,
-    obstacle_to_rule,
-    prior_minds,
-    routes_are_evidence,
-)
 from smtom.amortized.networks.encoders import Encoders
 from smtom.amortized.networks.familiarity import Familiarity
 from smtom.amortized.networks.heads import (
@@ -27,6 +21,7 @@ from smtom.amortized.networks.heads import (
 )
 from smtom.amortized.networks.layers import linear
 from smtom.amortized.networks.precedents import PrecedentHead
+from smtom.amortized.networks.prior import prior_minds
 from smtom.amortized.networks.traits import TraitHead
 from smtom.amortized.settings import Settings
 from smtom.bdi.logspace import safe_log
@@ -111,13 +106,13 @@ class Network(nn.Module):
         self.sharpening = Sharpening() if extended and self.belief_from else nn.Identity()
         self.guide = Guide(world) if extended else None
         self.familiarity = Familiarity(world) if extended else None
-        has_traits = extended and self.streams and (world.traits or acted_on(world))
+        has_traits = extended and self.streams and (world.traits or world.acted_on)
         self.trait_head = TraitHead(world, WIDTH) if has_traits else None
         traits = self.trait_head.width if self.trait_head else 0
         has_now = self.desire_from or self.belief_from or traits or world.sight
         self.now_head = NowHead(world, z, traits) if extended and has_now else None
 
-        self._acted_on = traits if acted_on(world) else 0
+        self._acted_on = traits if world.acted_on else 0
         channels = sum({"desire": places, "belief": things}[name] for name in self.channels())
         mental = width * len(self.bypass) + channels + self._acted_on
         self.goal_head = (
@@ -152,7 +147,7 @@ class Network(nn.Module):
     def uses_rule(self) -> bool:
         """Whether the goal head starts from the world's choice rule."""
         wanted = self.settings.head == "rule" and bool(self.channels())
-        return wanted and not obstacle_to_rule(self.world)
+        return wanted and not self.world.obstacle_to_rule
 
     @property
     def has_rule(self) -> bool:
@@ -268,7 +263,7 @@ class Network(nn.Module):
             belief = encoded.belief + self.closed_weight.log()
         traits = z.new_zeros(questions, 0) if mind.traits is None else mind.traits
         before = (part.detach() for part in (desire, belief, traits, encoded.trips, goal))
-        now = self.now_head(*before, z if routes_are_evidence(self.world) else z.detach())
+        now = self.now_head(*before, z if self.world.routes_are_evidence else z.detach())
         if (noticed := prefixes.noticed) is None:
             return now
         truth = (mind.facts or {})["truth"][:, None].to(z)

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from smtom.amortized.networks.batches import Batch, Targets
-from smtom.amortized.networks.demands import beyond_paths, prior_minds
 from smtom.amortized.networks.encoders import Encoders
+from smtom.amortized.networks.prior import prior_minds
 from smtom.amortized.networks.wiring import Network, Output
 from smtom.amortized.settings import RECIPES, Settings
 from smtom.bdi.logs import Trips
@@ -61,7 +61,7 @@ class Recipe(ABC):
 
     def __init__(self, world: World, settings: Settings) -> None:
         self.world, self.settings = world, settings
-        if not self.is_extended and (cause := beyond_paths(world)):
+        if not self.is_extended and (cause := world.beyond_paths):
             raise UnsupportedError(
                 f"The {self.name} recipe (version {self.version}) shows a network nothing but "
                 f"paths, and this world has {cause}. Train anew with --recipe online."

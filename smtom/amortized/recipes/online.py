@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 
 from smtom.amortized.networks.batches import Batch, Targets, moved
-from smtom.amortized.networks.demands import routes_are_evidence
 from smtom.amortized.networks.encoders import Encoders
 from smtom.amortized.networks.features import Logs, online_batch
 from smtom.amortized.networks.wiring import Network
@@ -83,7 +82,7 @@ class OnlineRecipe(Recipe):
     @cached_property
     def _has_exact_goals(self) -> bool:
         """Whether the goal's target is its whole distribution given the true mind and prefix."""
-        shared_routes = not (routes_are_evidence(self.world) or self.world.planner.keywords)
+        shared_routes = not (self.world.routes_are_evidence or self.world.planner.keywords)
         return self._expects and shared_routes and self._evidence.pays
 
     @cached_property
@@ -132,7 +131,7 @@ class OnlineRecipe(Recipe):
             drawn = np.take_along_axis(intended, seen - 1, 1)[..., None]
             intention = torch.from_numpy(drawn == np.arange(len(self.world.places)))
             return batch, targets._replace(intention=intention.float())
-        if self._expects and not routes_are_evidence(self.world):
+        if self._expects and not self.world.routes_are_evidence:
             targets = self._with_expectations(batch, targets, flat)
         return batch, targets
 

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 from smtom.amortized.networks.batches import History, Prefixes
-from smtom.amortized.networks.demands import routes_are_evidence
 from smtom.amortized.networks.encoders import Encoders
 from smtom.amortized.networks.features import feature_widths
 from smtom.amortized.networks.history import HistoryEncoder
@@ -22,7 +21,7 @@ class OnlineEncoders(Encoders):
 
     def __init__(self, world: World, streams: tuple[str, ...]) -> None:
         super().__init__()
-        width = 2 * _PREFIX if routes_are_evidence(world) else _PREFIX
+        width = 2 * _PREFIX if world.routes_are_evidence else _PREFIX
         self.prefixes = _PrefixEncoder(world, width)
         self.prefix_width, self.history_width = self.prefixes.width, _HISTORY
         self.histories = HistoryEncoder(world, _HISTORY) if streams else None

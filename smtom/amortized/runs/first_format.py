@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from smtom.amortized.networks.demands import PRIOR_AGENTS, prior_minds
+from smtom.amortized.networks.prior import PRIOR_AGENTS, prior_minds
 from smtom.amortized.networks.wiring import Network
 from smtom.amortized.runs.folders import WORLD, damaged
 

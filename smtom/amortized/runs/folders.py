@@ -12,7 +12,6 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from smtom import files
-from smtom.amortized.networks.demands import obstacle_to_rule
 from smtom.amortized.networks.wiring import model_named
 from smtom.amortized.settings import Settings
 from smtom.bdi.world import World
@@ -101,7 +100,7 @@ def undamaged(path: Path) -> Iterator[None]:
 
 def as_stored(world: World, settings: Settings) -> Settings:
     """The settings as a run records them: not every model and world can have a rule head."""
-    bottleneck = model_named(settings.model).channels() and not obstacle_to_rule(world)
+    bottleneck = model_named(settings.model).channels() and not world.obstacle_to_rule
     return settings if bottleneck else settings.model_copy(update={"head": "learned"})
 
 

@@ -1,4 +1,4 @@
-"""A trip's sites, drawn or held to what a log shows of it."""
+"""A trip's sites, drawn or conditioned on what a log shows of it."""
 
 from typing import NamedTuple
 
@@ -33,25 +33,25 @@ def walk_of(world: World, facts: Facts, width: int = 0) -> Walk:
     return (PolicyWalk if world.policy else ReplanningWalk)(world, facts, width)
 
 
-def sample_route(name: str, route: Route, shown: ObservedTrip | None) -> Tensor:
-    """[..., step] the nodes that a site draws, or those shown."""
-    if shown is None:
+def sample_route(name: str, route: Route, observed: ObservedTrip | None) -> Tensor:
+    """[..., step] the nodes that a site draws, or those observed."""
+    if observed is None:
         return pyro.sample(name, route)
-    if shown.goal is None:
-        return _observe_prefix(name, route, shown)
-    whole = Route(route.world, route.facts, len(shown.path))
-    return pyro.sample(name, whole, obs=torch.tensor(shown.path))
+    if observed.goal is None:
+        return _observe_prefix(name, route, observed)
+    whole = Route(route.world, route.facts, len(observed.path))
+    return pyro.sample(name, whole, obs=torch.tensor(observed.path))
 
 
-def sample_walk(trip: int, walk: Walk, shown: ObservedTrip | None) -> dict[str, Tensor]:
-    """The `route` that a site draws or that is shown, and its `goal` unless it is a prefix."""
-    if shown is None:
+def sample_walk(trip: int, walk: Walk, observed: ObservedTrip | None) -> dict[str, Tensor]:
+    """The `route` that a site draws or that is observed, and its `goal` unless it is a prefix."""
+    if observed is None:
         value = pyro.sample(f"walk_{trip}", walk)
-    elif shown.goal is None:
-        return {"route": _observe_prefix(f"walk_{trip}", walk, shown)}
+    elif observed.goal is None:
+        return {"route": _observe_prefix(f"walk_{trip}", walk, observed)}
     else:
-        whole = type(walk)(walk.world, walk.facts, len(shown.path))
-        value = torch.tensor(np.append(int(shown.goal), shown.path))
+        whole = type(walk)(walk.world, walk.facts, len(observed.path))
+        value = torch.tensor(np.append(int(observed.goal), observed.path))
         pyro.sample(f"walk_{trip}", whole, obs=value)
     return {
         "goal": pyro.deterministic(f"goal_{trip}", value[..., 0].long(), event_dim=0),
@@ -59,9 +59,9 @@ def sample_walk(trip: int, walk: Walk, shown: ObservedTrip | None) -> dict[str, 
     }
 
 
-def _observe_prefix(name: str, trips: Route | Walk, shown: ObservedTrip) -> Tensor:
-    if shown.cuts is None:
-        pyro.factor(name, trips.prefix_log_prob(shown.path, np.array([len(shown.path)]))[0])
+def _observe_prefix(name: str, trips: Route | Walk, observed: ObservedTrip) -> Tensor:
+    if observed.cuts is None:
+        pyro.factor(name, trips.prefix_log_prob(observed.path, np.array([len(observed.path)]))[0])
     else:
-        pyro.factor(name, trips.prefix_log_prob(shown.path, shown.cuts))
-    return torch.tensor(shown.path)
+        pyro.factor(name, trips.prefix_log_prob(observed.path, observed.cuts))
+    return torch.tensor(observed.path)

@@ -187,7 +187,7 @@ def first_seen(world: World, paths: np.ndarray) -> np.ndarray:
 
 def looked(facts: Facts, noticed: Tensor) -> Facts:
     """The facts once some things [..., thing] have been seen: the belief about them is true."""
-    beliefs = facts.only(("belief", "held"))
+    beliefs = facts.only(("belief", "own_belief"))
     corrected = {name: torch.where(noticed, facts["truth"], old) for name, old in beliefs.items()}
     return facts | corrected | {"noticed": facts["noticed"] | noticed}
 

@@ -6,7 +6,6 @@ Both engines also take from here their errors for a trip that they cannot explai
 import numpy as np
 from scipy.special import softmax
 
-from smtom.bdi.assumptions.options import Options
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
 from smtom.errors import ImpossibleTripError, UnsupportedError
@@ -14,14 +13,9 @@ from smtom.errors import ImpossibleTripError, UnsupportedError
 MOST_BELIEFS = 512  # That are possible before any one trip.
 
 
-def routes_are_shared(world: World) -> bool:
-    """Whether a route depends on nothing but its start and goal."""
-    return not (world.decides_on_the_way or world.planner.keywords)
-
-
 def route_log_prob(world: World, trips: Trips, trip: int) -> float:
     """log P(route | start, goal) of a trip that arrived, if routes are shared; otherwise zero."""
-    if trips.goals[trip] < 0 or not routes_are_shared(world):
+    if trips.goals[trip] < 0 or not world.routes_are_shared:
         return 0.0
     return world.planner.log_prob(trips.paths[trip], int(trips.goals[trip]))
 
@@ -58,8 +52,7 @@ def no_mind(world: World, trips: Trips, trip: int) -> ImpossibleTripError:
         mend = "Check that its start is one that the world allows, allow more beliefs"
     if world.decides_on_the_way and world.choice.underflows:
         mend = f"A far goal's chance may have underflowed: lower the cost of distance. Or: {mend}"
-    listed = not world.beliefs.keywords and isinstance(world.beliefs.initial(), Options)
-    if world.traits or world.starts_are_evidence or not listed:
+    if world.traits or world.starts_are_evidence or world.listed_beliefs is None:
         mend += ", or raise --particles"
     return ImpossibleTripError(
         f"{trips.where(trip)}: no mind in this world makes this trip after the earlier ones. "

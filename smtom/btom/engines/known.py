@@ -3,24 +3,11 @@
 import numpy as np
 import torch
 
-from smtom.bdi.assumptions.options import Options
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution
 from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
-from smtom.btom.engines.evidence import bayes_rule, no_mind, prefix_evidence, routes_are_shared
-
-
-def mind_is_known(world: World) -> bool:
-    """Whether desire and belief follow from the situation, as in the `people` preset."""
-    beliefs = world.beliefs
-    if world.all_traits or len(world.characters) > 1 or world.remembers is None:
-        return False
-    if beliefs.keywords or beliefs.learns or beliefs.aware_rate:
-        return False
-    initial = beliefs.initial()
-    one_belief = isinstance(initial, Options) and len(initial.values) == 1
-    return one_belief and routes_are_shared(world) and not world.starts_are_evidence
+from smtom.btom.engines.evidence import bayes_rule, no_mind, prefix_evidence
 
 
 def attribute_known(world: World, trips: Trips, seen: np.ndarray) -> Attribution:

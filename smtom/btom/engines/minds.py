@@ -92,7 +92,7 @@ def condition_on_prefix(
         if "home" in facts:
             facts = observed_start(world, facts, trips, trip)
         facts = edit(facts) if edit else facts
-        after, walk = model.travel(world, facts, trip, ObservedTrip(path, None, seen))
+        after, walk = model.act(world, facts, trip, ObservedTrip(path, None, seen))
     log_joint = run.log_weight + safe_log(minds.weight)
     require_numbers(log_joint, trips, trip)
     scaled, peak = scaled_exp(log_joint.flatten(1), 1)

@@ -12,7 +12,7 @@ from smtom.btom.engines.fast import scope
 from smtom.btom.engines.fast.limits import OutOfScope
 from smtom.btom.engines.fast.smc import FastChain
 from smtom.btom.engines.general.chain import GeneralChain
-from smtom.btom.engines.known import attribute_known, mind_is_known
+from smtom.btom.engines.known import attribute_known
 from smtom.errors import SmtomError, SmtomWarning, UnsupportedError
 
 ENGINES: dict[str, type[Chain]] = {"fast": FastChain, "general": GeneralChain}
@@ -26,7 +26,7 @@ def choose_engine(world: World, asked: str) -> str:
         return "fast" if asked == "auto" else asked
     if asked == "fast":
         raise UnsupportedError(f"{objection} Use --engine general.")
-    if not mind_is_known(world):  # With nothing to sample, it is no slower.
+    if not world.mind_is_known:  # With nothing to sample, it is no slower.
         notice = f"{objection} The general engine answers, which can be slower."
         warnings.warn(notice, SmtomWarning, stacklevel=2)
     return "general"
@@ -35,7 +35,7 @@ def choose_engine(world: World, asked: str) -> str:
 def has_closed_form(world: World) -> bool:
     """Whether nothing but the goal is latent, and `known` gives the program's own answers."""
     if world not in _CLOSED_FORMS:
-        _CLOSED_FORMS[world] = mind_is_known(world) and _known_agrees(world)
+        _CLOSED_FORMS[world] = world.mind_is_known and _known_agrees(world)
     return _CLOSED_FORMS[world]
 
 

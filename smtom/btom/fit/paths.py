@@ -13,7 +13,7 @@ from smtom.bdi.assumptions.starts import NodeStart
 from smtom.bdi.logs import Trips
 from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
-from smtom.btom.engines.evidence import route_log_prob, routes_are_shared
+from smtom.btom.engines.evidence import route_log_prob
 from smtom.btom.fit.parameters import Coordinates
 from smtom.errors import ImpossibleTripError, SmtomWarning
 
@@ -37,7 +37,7 @@ def is_direct(world: World, role: str) -> bool:
     if getattr(world, role).traits(torch.tensor(0)):
         return False
     if role == "planner":
-        return routes_are_shared(world)
+        return world.routes_are_shared
     if role == "start":
         return not world.starts_are_evidence
     return role in ("truth", "moment")

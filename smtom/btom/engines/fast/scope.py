@@ -4,7 +4,6 @@ import numpy as np
 import torch
 
 from smtom.bdi.assumptions.desires import DirichletDesires
-from smtom.bdi.assumptions.options import Options
 from smtom.bdi.assumptions.route_planners import RoutePlanner
 from smtom.bdi.assumptions.step_planners import Stepwise
 from smtom.bdi.logs import Agent, Trips
@@ -41,7 +40,7 @@ def beyond_structure(world: World) -> str | None:
     for role in ("beliefs", "planner"):
         if keywords := getattr(world, role).keywords:
             return f"{role} reading {', '.join(keywords)}"
-    if not isinstance(beliefs.initial(), Options):
+    if world.listed_beliefs is None:
         if beliefs.switch_rate:
             return "beliefs that are not listed and switch at unknown times"
         if world.sight or beliefs.aware_rate:

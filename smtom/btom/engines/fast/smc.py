@@ -87,7 +87,7 @@ class FastChain(Chain):
 
     def minds(self) -> Minds:
         belief = self._beliefs.vectors
-        mind = {"desire": self._desire, "belief": belief, "held": belief}
+        mind = {"desire": self._desire, "belief": belief, "own_belief": belief}
         noticed = torch.zeros(belief.shape[-1], dtype=torch.bool)  # Only a policy reads it.
         return Minds(self._situation | mind | {"noticed": noticed}, self._present)
 
