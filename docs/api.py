@@ -82,7 +82,10 @@ def _entry(name: str) -> Iterator[str]:
 
 
 def _members(public: type) -> Iterator[str]:
-    for name, member in vars(public).items():
+    members = dict(vars(public))
+    if public is smtom.World:  # Its base class has no entry of its own.
+        members = vars(public.__base__) | members
+    for name, member in members.items():
         member = getattr(member, "__func__", member)
         if (name.startswith("_") and name != "__call__") or not member.__doc__:
             continue
