@@ -11,6 +11,8 @@ from smtom.bdi.maps.places import Places
 from smtom.errors import SmtomError
 from smtom.stats.clusters import label_order
 
+FEWEST_AGENTS = 3  # A fitted world holds no count that rests on fewer.
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trips:

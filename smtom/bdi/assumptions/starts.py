@@ -20,7 +20,12 @@ class Start(Assumption):
     readable = (*MIND, *SITUATION)
 
     def home(self) -> Options:
-        """P(the node of an agent's home): any place, unless a subclass says otherwise."""
+        """P(the node of an agent's home): any place, unless a subclass says otherwise.
+
+        Without a map it is `nowhere`, since a log does not say where its first visits began.
+        """
+        if not self.places.has_map:
+            return Options(torch.tensor([self.places.nowhere]))
         return Options(torch.from_numpy(self.places.nodes))
 
     @abstractmethod

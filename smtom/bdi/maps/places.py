@@ -1,6 +1,7 @@
 """The places that agents walk to, each in a category, and each a node or an area of the map."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -13,17 +14,19 @@ from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
 from smtom.bdi.maps.streets import Streets, straight_metres
-from smtom.errors import SmtomError
+from smtom.errors import SmtomError, UnsupportedError
 
 FARTHEST_SNAP = 500.0  # Metres from a place to the nearest node.
 ELSEWHERE = "elsewhere"
+CATEGORY = "place"  # Of a place that is given none.
 MOST_PLACES = 2_000
+MOST_WITHOUT_MAP = 100_000
 MOST_PAIRS = 20_000_000  # Of a node and a place. The planners keep tables of them.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Places:
-    """Places on a map. Everywhere else a place is its index in `ids`.
+    """Places, on a map or without one. Everywhere else a place is its index in `ids`.
 
     Attributes:
         streets: the map.
@@ -64,8 +67,56 @@ class Places:
         names = tuple(dict.fromkeys(categories))
         return cls(streets, tuple(ids), names, np.array([*map(names.index, categories)]), nodes)
 
+    @classmethod
+    def without_map(
+        cls,
+        ids: Sequence[str],
+        categories: Sequence[str] | None = None,
+        position: np.ndarray | None = None,
+        crs: str = "degrees",
+    ) -> "Places":
+        """Places for logs of visits. Each is a node of its own, and no streets join them.
+
+        One more node, `nowhere`, is where an agent is before its first visit.
+
+        Args:
+            ids: [place] names.
+            categories: [place] the name of each one's category.
+            position: [place, 2] with NaN where it is unknown. Places may share one.
+            crs: "degrees" for longitude and latitude, or "metres".
+        """
+        if not 2 <= len(ids) <= MOST_WITHOUT_MAP:
+            raise SmtomError(f"A world without a map needs 2 to {MOST_WITHOUT_MAP:,} places.")
+        if "" in ids:
+            raise SmtomError("A place has an empty id. Name it.")
+        if len(set(ids)) < len(ids):
+            raise SmtomError(f"Two places are called {Counter(ids).most_common(1)[0][0]!r}.")
+        positions = np.full((len(ids) + 1, 2), np.nan)
+        positions[:-1] = np.nan if position is None else position
+        streets = Streets.without_edges([*ids, ""], positions, crs)
+        categories = [CATEGORY] * len(ids) if categories is None else categories
+        number = {name: k for k, name in enumerate(dict.fromkeys(categories))}
+        category = np.array([number[name] for name in categories])
+        return cls(streets, tuple(ids), tuple(number), category, np.arange(len(ids)))
+
+    @property
+    def has_map(self) -> bool:
+        """Whether streets join the places. If not, a trip is only its two ends."""
+        return self.streets.graph.nnz > 0
+
+    @property
+    def nowhere(self) -> int:
+        """Without a map, the node that stands for a start which is not known."""
+        return len(self)
+
+    def require_map(self, what: str) -> None:
+        """Refuse something that needs streets, in a world that has none."""
+        if not self.has_map:
+            raise UnsupportedError(f"{what} needs a map, and this world has only places.")
+
     def moved_to(self, streets: Streets) -> "Places":
         """The same places, each on the nearest node of another map."""
+        self.require_map("Moving places to another map")
         if self.has_areas:
             if streets.fingerprint != self.streets.fingerprint:
                 raise SmtomError(
@@ -143,14 +194,20 @@ class Places:
     def __repr__(self) -> str:
         barriers = f", {len(self.barriers)} barriers" if self.barriers else ""
         sizes = f"{len(self)} places in {len(self.categories)} categories{barriers}"
-        return f"Places({sizes}, on {self.streets!r})"
+        return f"Places({sizes}, {f'on {self.streets!r}' if self.has_map else 'with no map'})"
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def index(self, name: str) -> int:
         """The place with this name."""
+        if 0 <= (place := self._numbers.get(name, -1)) < len(self):
+            return place
         return _find(name, self.ids, "place")
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: thing for thing, name in enumerate(self.things)}
 
     @cached_property
     def things(self) -> tuple[str, ...]:
@@ -206,8 +263,11 @@ class Places:
 
     @cached_property
     def own_place(self) -> np.ndarray:
-        """[node] the listed place on each node, or -1. It is no goal for a trip from there."""
-        return np.where(self.at_node == self.elsewhere, -1, self.at_node)
+        """[node] the listed place that is no goal for a trip from each node, or -1.
+
+        On a map it is the node's own. Without one there is none, since a visit may be repeated.
+        """
+        return np.where((self.at_node != self.elsewhere) & self.has_map, self.at_node, -1)
 
     @cached_property
     def area_digest(self) -> str:
@@ -225,6 +285,7 @@ class Places:
     @cached_property
     def distance(self) -> np.ndarray:
         """[node, place] metres by the shortest route to any of its nodes; infinite if none."""
+        self.require_map("The length of a route")
         backwards = self.streets.graph.T.tocsr()
         own = self.thing_nodes[: len(self)]
         return np.column_stack([dijkstra(backwards, indices=n, min_only=True) for n in own])

@@ -63,6 +63,11 @@ class Streets:
         graph.sort_indices()
         return cls(tuple(ids), np.array([positions[name] for name in ids], float), crs, graph)
 
+    @classmethod
+    def without_edges(cls, ids: Sequence[str], position: np.ndarray, crs: str) -> "Streets":
+        """Nodes in the given order, with positions [node, 2] that are NaN where unknown."""
+        return cls(tuple(ids), position, crs, csr_array((len(ids), len(ids))))
+
     def __repr__(self) -> str:
         return f"Streets({len(self):,} nodes, {len(self.lengths):,} edges, crs={self.crs!r:.40})"
 
@@ -106,6 +111,15 @@ class Streets:
         return self.to_metres(self.position)
 
     @cached_property
+    def points(self) -> np.ndarray:
+        """[node, axis] positions in metres, whose distances hold however large the map is."""
+        if self.crs != "degrees":
+            return self.metres
+        lon, lat = np.radians(self.position).T
+        on_sphere = np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)
+        return np.degrees(METRES_PER_DEGREE) * np.column_stack(on_sphere)
+
+    @cached_property
     def tree(self) -> KDTree:
         """The nodes' `metres`, for finding the nearest."""
         return KDTree(self.metres)
@@ -118,7 +132,8 @@ class Streets:
     @cached_property
     def _plane(self) -> tuple[np.ndarray, np.ndarray | float]:
         """The middle of the map, and the metres in a unit of its coordinates."""
-        middle = self.position.mean(axis=0)
+        known = self.position[~np.isnan(self.position[:, 0])]
+        middle = known.mean(axis=0) if len(known) else np.zeros(2)
         if self.crs == "metres":
             return middle, 1.0
         if self.crs != "degrees":
@@ -184,8 +199,10 @@ class Streets:
         """[..., n - 1] the edges along paths [..., n]; -1 at a jump, and in padding of -1."""
         keys = paths[..., :-1].astype(np.int64) * len(self) + paths[..., 1:]
         real = paths[..., 1:] >= 0
-        found = np.searchsorted(self._edge_keys, keys[real]).clip(max=len(self._edge_keys) - 1)
         edges = np.full(keys.shape, -1)
+        if not len(self._edge_keys):
+            return edges
+        found = np.searchsorted(self._edge_keys, keys[real]).clip(max=len(self._edge_keys) - 1)
         edges[real] = np.where(self._edge_keys[found] == keys[real], found, -1)
         return edges
 
