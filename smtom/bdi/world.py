@@ -227,7 +227,7 @@ class World(Structure):
         `read` is what else the choice rule reads. All zeros for a mind that is left with no goal.
         """
         self.choice.require_sound(read)
-        weights = self.choice.weights(desire, belief, start, **read)
+        weights = self.choice.weights(desire, belief, self.choice.declared_start(start), **read)
         return normalise(weights * self.planner.allowed[start])
 
     def choose(self, facts: Mapping[str, Any]) -> Tensor:
@@ -238,7 +238,8 @@ class World(Structure):
     def log_choose(self, facts: Mapping[str, Any]) -> Tensor:
         """[..., place] the logarithms of `choose`, even where that underflows."""
         belief, start = facts["belief"][..., : len(self.places)], facts["start"]
-        logs = self.choice.log_weights(facts["desire"], belief, start, **self.choice.read(facts))
+        declared, read = self.choice.declared_start(start), self.choice.read(facts)
+        logs = self.choice.log_weights(facts["desire"], belief, declared, **read)
         return log_normalise(logs, self.planner.allowed[start])
 
     def end_of(self, trip: Facts) -> Tensor:

@@ -133,12 +133,14 @@ def _by_chain(
     plain = not (world.sight or world.choice.keywords or world.choice.underflows)
     kind = _ByChoice if plain and isinstance(chain, FastChain) else _ByProgram
     for trip in chain:
-        ask = kind(chain, trip, seen[trip])
+        answers = kind(chain, trip, seen[trip])
         closed[trip] = chain.minds().means(world)["closed"]
-        choice[trip], before[trip] = ask.unedited()
+        choice[trip], before[trip] = answers.unedited()
         for slot, edit in enumerate(edits):
             if edit.asked is None or edit.asked[trip]:
-                after[trip, slot], dropped[trip, slot] = ask.edited(edit.select(trip), questions)
+                after[trip, slot], dropped[trip, slot] = answers.edited(
+                    edit.select(trip), questions
+                )
     return choice, closed, before, after, dropped
 
 
@@ -231,7 +233,8 @@ def _expected_choice(world: World, minds: Minds, edit: Edit, nodes: np.ndarray) 
     weight = minds.weight.sum_to_size(shape[:2]).flatten()  # Minds made alike are counted once.
     parts = []
     for group in torch.from_numpy(nodes).split(1 if world.choice.uses_start else len(nodes)):
-        drawn = world.choice.weights(desire, belief, group[0]).expand(shape).flatten(0, 1)
+        start = world.choice.declared_start(group[0])
+        drawn = world.choice.weights(desire, belief, start).expand(shape).flatten(0, 1)
         parts.append(mean_choice(drawn, world.planner.allowed[group], weight))
     return torch.cat(parts).numpy()
 

@@ -17,6 +17,7 @@ from smtom.amortized.runs.first_format import require_own_world
 from smtom.amortized.runs.folders import CURVE, WEIGHTS, WORLD, damaged, read_config, undamaged
 from smtom.amortized.runs.following import NetworkFollower
 from smtom.amortized.runs.reading import Reading
+from smtom.amortized.runs.undeclared_start import with_start_embeddings
 from smtom.amortized.settings import Settings
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution
@@ -146,7 +147,10 @@ def load_run(path: Path | str) -> Run:
     config.verify(path)
     network = new_network(load_world(path / WORLD), config.settings)
     with undamaged(path / WEIGHTS):
-        network.load_state_dict(load_file(path / WEIGHTS))
+        weights = load_file(path / WEIGHTS)
+        if config.format <= 2:
+            weights = with_start_embeddings(weights, network)
+        network.load_state_dict(weights)
     if not all(weight.isfinite().all() for weight in network.parameters()):
         raise damaged(path / WEIGHTS, "some weights are not finite")
     if config.format == 1:

@@ -2,3 +2,17 @@
 
 Each gives probabilities and declares what it reads. Only the model draws from them.
 """
+
+# Every built-in kind takes its name before a user's class can.
+from smtom.bdi.assumptions import (  # noqa: F401
+    beliefs,
+    choice,
+    desires,
+    habits,
+    learned_routes,
+    moments,
+    route_planners,
+    sight,
+    starts,
+    step_planners,
+)

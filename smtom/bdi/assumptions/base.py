@@ -14,7 +14,6 @@ from torch import Tensor, nn
 
 from smtom.bdi.assumptions.parameters import Parameter, leaves, with_leaves
 from smtom.bdi.assumptions.purity import require_pure
-from smtom.bdi.assumptions.released import RESERVED_KINDS, undeclared_reads
 from smtom.bdi.facts import Earlier
 from smtom.bdi.maps.places import Places
 from smtom.errors import SmtomError
@@ -94,9 +93,10 @@ class Assumption(BaseModel):
     kind: ClassVar[str]
     reads: ClassVar[tuple[str, ...]] = ()
     remembers: ClassVar[int | None] = None
-    # The base class of each role sets these three.
+    # The base class of each role sets these four.
     kinds: ClassVar[dict[str, Any]]
     arguments: ClassVar[tuple[str, ...]] = ()  # What its methods get by position.
+    takes_arguments: ClassVar[str] = ""  # The method that may leave some of them unread.
     readable: ClassVar[tuple[str, ...]] = ()  # The rest, with "traits" and "covariates" as groups.
     _places: Places = PrivateAttr()
 
@@ -105,10 +105,9 @@ class Assumption(BaseModel):
         if "kind" not in vars(cls):
             return
         holder = cls.kinds.get(cls.kind)
-        if holder and holder.__module__.startswith("smtom.") and cls.kind in RESERVED_KINDS:
+        if holder and holder.__module__.startswith("smtom."):
             raise SmtomError(f"{cls.__name__}: the kind {cls.kind!r} is built in. Choose another.")
-        if holder is None or not cls.__module__.startswith("smtom."):
-            cls.kinds[cls.kind] = cls
+        cls.kinds[cls.kind] = cls
 
     @property
     def places(self) -> Places:
@@ -149,10 +148,17 @@ class Assumption(BaseModel):
 
     @cached_property
     def inputs(self) -> frozenset[str]:
-        """All that it reads. A subclass still depends on the arguments that its parents read."""
-        declared = (vars(kind).get("reads") for kind in type(self).__mro__)
-        inherited = {name for reads in declared if isinstance(reads, tuple) for name in reads}
-        return frozenset({*self.reads, *(inherited & set(self.arguments)), *undeclared_reads(self)})
+        """All that it reads, with those of its `arguments` that a parent class declares.
+
+        A class that writes the method with those arguments, and sets no `reads`, reads them all.
+        """
+        classes = [vars(kind) for kind in type(self).__mro__]
+        newest = next(own for own in classes if "reads" in own or self.takes_arguments in own)
+        if "reads" not in newest:
+            return frozenset({*self.reads, *self.arguments})
+        declared = [own["reads"] for own in classes if isinstance(own.get("reads"), tuple)]
+        inherited = {name for reads in declared for name in reads if name in self.arguments}
+        return frozenset({*self.reads, *inherited})
 
     def read(self, facts: Mapping[str, Any]) -> dict[str, Any]:
         """Its keywords, with their values."""

@@ -43,7 +43,7 @@ class Beliefs(Assumption):
     @property
     def learns(self) -> bool:
         """Whether a route can change a belief."""
-        return "route" in self.inputs
+        return type(self).transition is not Beliefs.transition
 
     def switch_chance(self, trips: int) -> float:
         """The chance that the belief is drawn afresh before at least one of some trips."""

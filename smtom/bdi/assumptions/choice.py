@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 import torch
@@ -18,11 +18,25 @@ from smtom.errors import SmtomError
 _STEEP = 200.0  # Nats of cost, beyond which a small desire times its discount may underflow.
 
 
+class _UndeclaredStart(Tensor):
+    """What a rule that does not declare the start gets in its place. Any use of it is refused."""
+
+    @classmethod
+    def __torch_function__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise SmtomError(
+            'The choice rule uses the start, so its class must list "start" in `reads`.'
+        )
+
+
+_UNDECLARED_START = _UndeclaredStart()
+
+
 class ChoiceRule(Assumption):
     """How much an agent is drawn to each place."""
 
     kinds: ClassVar[dict[str, Any]] = {}
     arguments = ("desire", "belief", "start")
+    takes_arguments = "weights"
     readable = (*MIND, *SITUATION)
 
     @abstractmethod
@@ -48,6 +62,10 @@ class ChoiceRule(Assumption):
         """Whether the weights vary with the start. If not, one evaluation serves many trips."""
         return "start" in self.inputs
 
+    def declared_start(self, start: Tensor) -> Tensor:
+        """What to pass to `weights` for a start: the start itself only if the rule declares it."""
+        return start if self.uses_start else _UNDECLARED_START
+
     def require_sound(self, facts: Mapping[str, Any] | None = None) -> None:
         """Refuse a rule whose faults would otherwise give wrong numbers, or blame the log.
 
@@ -58,7 +76,7 @@ class ChoiceRule(Assumption):
         ramp = torch.linspace(0, 1, len(self.places), dtype=torch.float64)
         mind = (1 + ramp) / (1 + ramp).sum(), ramp
         desire, belief = (part.clone() for part in mind)
-        starts = torch.tensor(self.places.nodes[[0, -1]])
+        starts = map(self.declared_start, torch.tensor(self.places.nodes[[0, -1]]))
         first, last = (self.ask("weights", facts or {}, desire, belief, node) for node in starts)
         if not (torch.is_tensor(first) and first.shape[-1:] == ramp.shape):
             fault = "must return a torch tensor whose last axis is over the places"
@@ -66,8 +84,6 @@ class ChoiceRule(Assumption):
             fault = "must not change its arguments"
         elif not all(weights.isfinite().all() and weights.min() >= 0 for weights in (first, last)):
             fault = "gave a weight that is negative or not finite"
-        elif not (first.equal(last) or self.uses_start):
-            fault = 'varies with the start, so its class must list "start" in `reads`'
         else:
             self._tried.add("sound")
             return

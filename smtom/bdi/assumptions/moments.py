@@ -1,6 +1,7 @@
 """When an observer catches sight of a trip."""
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,9 @@ from torch import Tensor
 
 from smtom.bdi.assumptions.base import Assumption
 from smtom.bdi.assumptions.options import Options
+from smtom.errors import SmtomError
+
+_CHECKED_LENGTHS = np.r_[1:200, 200:20_001:200]
 
 
 class Moment(Assumption):
@@ -17,6 +21,7 @@ class Moment(Assumption):
 
     kinds: ClassVar[dict[str, Any]] = {}
     arguments = ("length",)
+    takes_arguments = "probability"
 
     @abstractmethod
     def probability(self, seen: np.ndarray, length: np.ndarray) -> np.ndarray:
@@ -31,10 +36,20 @@ class Moment(Assumption):
         with np.errstate(divide="ignore"):
             return np.log(self.probability(seen, length))
 
-    @property
+    @cached_property
     def needs_length(self) -> bool:
         """Whether the chance of being seen depends on how much of the route remains."""
-        return "length" in self.inputs
+        if "length" in self.inputs:
+            return True
+        # The length cannot be withheld as a rule's start is, since it gives the result its shape.
+        length = _CHECKED_LENGTHS[:, None]
+        seen = np.minimum(_CHECKED_LENGTHS, length)
+        if not np.allclose(self.probability(seen, length), self.probability(seen, seen), atol=0):
+            raise SmtomError(
+                f"{type(self).__name__}.probability varies with the length, so its class must "
+                'list "length" in `reads`.'
+            )
+        return False
 
     def table(self, length: np.ndarray) -> np.ndarray:
         """[..., seen] P(seen | length [...]), from 0 (unobserved) to the greatest length."""

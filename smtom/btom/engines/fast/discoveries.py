@@ -112,7 +112,9 @@ class Discoveries:
             part = slice(first, first + size)
             belief, start = (torch.from_numpy(a[part, None]) for a in (self._beliefs, self._nodes))
             read = world.choice.read(situation_of(world, self._trips, self._of_trip[part, None]))
-            weights = world.choice.weights(desire, belief, start, **read)
+            weights = world.choice.weights(
+                desire, belief, world.choice.declared_start(start), **read
+            )
             weights = weights.expand(len(belief), *desire.shape)
             products += [c @ w.T for c, w in zip(self._columns[part], weights, strict=True)]
         return torch.cat(products)

@@ -154,7 +154,7 @@ class FastChain(Chain):
         kept = self._drawn_to
         if kept is None or kept[0] != context or not torch.equal(kept[1], vectors):
             read, belief = choice.read(self._situation), vectors[..., : len(self.world.places)]
-            weights = choice.weights(self._desire, belief, start, **read)
+            weights = choice.weights(self._desire, belief, choice.declared_start(start), **read)
             kept = context, vectors, weights.expand(len(vectors), *self._desire.shape)
             self._drawn_to = kept
         return kept[2]
