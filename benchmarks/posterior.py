@@ -18,7 +18,7 @@ from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution
 from smtom.bdi.splits import simulate
 from smtom.bdi.world import World
-from smtom.btom.engines.evidence import bayes_rule, prefix_evidence
+from smtom.btom.engines import bayes_rule, prefix_evidence
 from smtom.btom.posterior import Posterior
 from smtom.cli import options
 from smtom.cli.printing import print_table

@@ -11,11 +11,14 @@ from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
 from smtom.bdi.walks.walk import looked, noticed_along
 from smtom.bdi.world import World
-from smtom.btom.engines.chain import Chain
-from smtom.btom.engines.evidence import no_mind
-from smtom.btom.engines.fast.likelihood import mean_choice
-from smtom.btom.engines.fast.smc import FastChain
-from smtom.btom.engines.minds import Minds, PrefixPosterior, condition_on_prefix
+from smtom.btom.engines import (
+    Chain,
+    Minds,
+    PrefixPosterior,
+    condition_on_prefix,
+    mean_choice,
+    no_mind,
+)
 from smtom.btom.posterior import Posterior, chains_of, sampling_error
 from smtom.randomness import threads
 
@@ -131,7 +134,7 @@ def _by_chain(
     shape = len(trips), len(edits), len(questions), seen.shape[1]
     after, dropped = np.full((*shape, places), np.nan), np.full(shape, np.nan)
     plain = not (world.sight or world.choice.keywords or world.choice.underflows)
-    kind = _ByChoice if plain and isinstance(chain, FastChain) else _ByProgram
+    kind = _ByChoice if plain and chain.factorises else _ByProgram
     for trip in chain:
         answers = kind(chain, trip, seen[trip])
         closed[trip] = chain.minds().means(world)["closed"]
@@ -213,7 +216,6 @@ class _ByChoice(_ByProgram):
         self._evidence = chain.prefix_evidence(trip, seen)
 
     def unedited(self) -> tuple[np.ndarray, np.ndarray]:
-        assert isinstance(self.chain, FastChain)
         choice = self.chain.expected_choice(self.trip).numpy()
         return choice, _log(choice) + self._evidence
 

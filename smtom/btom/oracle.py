@@ -9,7 +9,7 @@ from smtom.bdi.observer import Attribution
 from smtom.bdi.simulate import on_its_own
 from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
-from smtom.btom.engines.minds import Minds, condition_on_prefix
+from smtom.btom.engines import Minds, condition_on_prefix
 from smtom.errors import ImpossibleTripError, SmtomError
 from smtom.randomness import threads
 

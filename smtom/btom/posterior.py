@@ -12,11 +12,17 @@ from scipy.special import softmax
 from smtom.bdi.logs import Trips, require_trips
 from smtom.bdi.observer import Attribution, Follower
 from smtom.bdi.world import World
-from smtom.btom.engines.chain import Chain
-from smtom.btom.engines.evidence import no_mind, trip_evidence
-from smtom.btom.engines.known import attribute_known
-from smtom.btom.engines.minds import Means, stacked
-from smtom.btom.engines.selection import ENGINES, choose_engine, has_closed_form
+from smtom.btom.engines import (
+    ENGINES,
+    Chain,
+    Means,
+    attribute_known,
+    choose_engine,
+    has_closed_form,
+    no_mind,
+    stacked,
+    trip_evidence,
+)
 from smtom.errors import SmtomError
 from smtom.io.logs.watch import Watcher
 from smtom.randomness import threads

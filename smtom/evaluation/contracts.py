@@ -20,7 +20,7 @@ from smtom.bdi.walks.route import Route
 from smtom.bdi.walks.sites import walk_of
 from smtom.bdi.walks.walk import Walk
 from smtom.bdi.world import World
-from smtom.btom.engines.fast.preferences import Preferences
+from smtom.btom.preferences import Preferences
 from smtom.stats.goodness import goodness_of_fit
 
 _DRAWS = 4000

@@ -14,13 +14,8 @@ from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution
 from smtom.bdi.simulate import on_its_own
-from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
-from smtom.btom.engines.fast.lattice import Lattice
-from smtom.btom.engines.fast.summed import SummedBeliefs
-from smtom.btom.engines.general.forward import Forward
-from smtom.btom.engines.minds import Minds, condition_on_prefix, stacked
-from smtom.btom.engines.selection import objection_to_fast
+from smtom.btom.engines import Minds, Weighing, condition_on_prefix, stacked
 from smtom.btom.posterior import ChainResult, Posterior, pooled
 from smtom.randomness import seeded, threads
 
@@ -89,14 +84,11 @@ class Corrected:
 
     def __call__(self, trips: Trips, seen: np.ndarray, *, now: bool = False) -> Attribution:
         proposal, key = self.run.proposal(trips), (self.posterior.seed, trips.agent, "corrected")
-        weights, before, during, listed = [], [], [], self._listed_beliefs()
+        weighing = Weighing(self.world, trips, self.posterior.particles, self.posterior.engine)
+        weights, before, during = [], [], []
         for trip in range(len(trips)):
             with seeded(*key, trip), threads(1), torch.no_grad(), on_its_own():
-                minds, log_weight = (
-                    self._summed(proposal, trip, listed)
-                    if listed
-                    else self._general(proposal, trip)
-                )
+                minds, log_weight = self._weighted(proposal.before(trip), weighing)
                 weights.append(smoothed(log_weight))
                 minds = minds._replace(weight=minds.weight * weights[-1].weight)
                 before.append(minds.means(self.world))
@@ -122,43 +114,14 @@ class Corrected:
             extras={"ess": ess, "khat": khat.clip(max=_WORST_K_HAT), "answered_by": answered_by},
         )
 
-    def _listed_beliefs(self) -> SummedBeliefs | None:
-        """The fast engine's likelihood, if that has been checked to be the program's."""
-        fast = self.posterior.engine != "general" and objection_to_fast(self.world) is None
-        if fast and self.world.listed_beliefs is not None:
-            return SummedBeliefs(Lattice(self.world), self.posterior.particles)
-        return None
-
-    def _summed(
-        self, proposal: Proposal, trip: int, beliefs: SummedBeliefs
-    ) -> tuple[Minds, Tensor]:
-        """As `_general`, from counts. It is called for each trip in turn."""
-        world, trips = self.world, proposal.trips
-        drawn = proposal.before(trip).sample(self.posterior.particles, beliefs=False)
-        log_weight = drawn.log_ratio
-        if trip:
-            beliefs.condition(trips, trip)
-            log_likelihood, beliefs.log_share = beliefs.evaluate(drawn.mind["desire"])
-            log_weight = log_weight + log_likelihood
-        beliefs.enter(trips, trip)
-        believed = dict.fromkeys(("belief", "own_belief"), beliefs.vectors)
-        noticed = torch.zeros(len(world.places.things), dtype=torch.bool)
-        facts = drawn.mind | situation_of(world, trips, trip) | believed | {"noticed": noticed}
-        return Minds(facts, beliefs.log_share.exp().nan_to_num()), log_weight
-
-    def _general(self, proposal: Proposal, trip: int) -> tuple[Minds, Tensor]:
-        """Minds before a trip, with each draw's beliefs summing to one, and log weights [draw]."""
-        world, trips, draws = self.world, proposal.trips, self.posterior.particles
-        drawn = proposal.before(trip).sample(draws, beliefs=False)
-        trial = Forward(world, drawn.mind, {})
-        trial.enter(trips, 0)
-        if trial.drawn:  # Too many to sum over.
-            drawn = proposal.before(trip).sample(draws)
-        given = {name: value for name, value in drawn.sites.items() if name not in drawn.mind}
-        forward = Forward(world, drawn.mind, given).through(trips, range(trip))
-        log_weight = sum(forward.log_likelihood, drawn.log_ratio)
-        forward.enter(trips, trip)
-        return Minds(forward.facts, forward.log_share.exp()), log_weight
+    def _weighted(self, proposal: Proposal, weighing: Weighing) -> tuple[Minds, Tensor]:
+        """Minds after a proposal's trips, each draw weighing one, and their log weights [draw]."""
+        drawn = proposal.sample(self.posterior.particles, beliefs=False)
+        if weighing.needs_beliefs(drawn.mind):
+            drawn = proposal.sample(self.posterior.particles)
+        sampled = {name: value for name, value in drawn.sites.items() if name not in drawn.mind}
+        minds, log_likelihood = weighing.before(len(proposal.trips), drawn.mind, sampled)
+        return minds, drawn.log_ratio + log_likelihood
 
 
 def _copy_rows(source: Attribution, target: Attribution, rows: np.ndarray) -> None:

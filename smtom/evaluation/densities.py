@@ -1,16 +1,12 @@
 """Whether each engine's density is the simulator's own, on traces of the simulator."""
 
 import pyro
-import torch
 
 from smtom.bdi.conditioned import conditioned
 from smtom.bdi.model import life
 from smtom.bdi.simulate import as_draws, on_its_own
 from smtom.bdi.world import World
-from smtom.btom.engines.fast import scope
-from smtom.btom.engines.fast.limits import OutOfScope
-from smtom.btom.engines.general.forward import Forward
-from smtom.btom.engines.general.prior import MindPrior
+from smtom.btom.engines import fast_gap, general_log_density
 from smtom.evaluation.contracts import BrokenContractError
 
 _TRACES, _SPELLS = 4, (3, 2)
@@ -19,7 +15,6 @@ _ROUNDING = 1e-4  # Nats. A trait's prior may be in single precision.
 
 def general_density(world: World) -> None:
     """With all latent sites fixed, the engine scores a simulated agent as the simulator did."""
-    prior = MindPrior(world)
     for _ in range(_TRACES):
         with on_its_own():
             trace = pyro.poutine.trace(life).get_trace(world, 1, _SPELLS, 0)
@@ -32,27 +27,16 @@ def general_density(world: World) -> None:
         scored = {name for name, site in sites.nodes.items() if site["type"] == "sample"}
         values = {name: trace.nodes[name]["value"] for name in sites.stochastic_nodes}
         simulators = trace.log_prob_sum(lambda name, _, scored=scored: name in scored)
-
-        table = prior.table({name: values[name] for name in prior.continuous})
-        same = torch.ones(len(table.log_prob), dtype=torch.bool)
-        for name, listed in table.finite.items():
-            same &= (listed == values[name]).reshape(len(same), -1).all(1)
-        forward = Forward(world, prior.facts(values), values).through(trips, range(len(trips)))
-        of_trips = torch.stack([*forward.log_likelihood, *forward.log_prior]).sum()
-        gap = float(table.log_prob[same].logsumexp(0) + of_trips - simulators)
+        gap = general_log_density(world, trips, values) - float(simulators)
         if not abs(gap) < _ROUNDING:
             raise BrokenContractError(f"They differ by {abs(gap):.2g} nats on a simulated agent.")
 
 
 def fast_density(world: World) -> str | None:
     """Where the fast engine's structure fits, its density is the program's. Returns a remark."""
-    try:
-        cause = scope.beyond_structure(world)
-        gap = 0.0 if cause else scope.density_gap(world)
-    except OutOfScope as error:
-        cause = error.cause
+    cause, gap = fast_gap(world)
     if cause:
         return f"Not used: it does not cover {cause}."
-    if not scope.agrees(gap):
+    if gap:
         raise BrokenContractError(f"They differ by {gap:.2g} nats, so the general engine answers.")
     return None

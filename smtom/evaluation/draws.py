@@ -19,7 +19,7 @@ from smtom import files
 from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Log, Trips, find_agent, require_log
 from smtom.bdi.world import World
-from smtom.btom.engines.chain import MindDraws
+from smtom.btom.engines import MindDraws
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError, SmtomWarning
 from smtom.io.logs.answers import thing_axis, trait_axes

@@ -7,7 +7,7 @@ import xarray as xr
 from smtom.bdi.logs import Log
 from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
-from smtom.btom.engines.evidence import bayes_rule, prefix_evidence
+from smtom.btom.engines import bayes_rule, prefix_evidence
 from smtom.errors import UnsupportedError
 from smtom.stats.metrics import kl
 

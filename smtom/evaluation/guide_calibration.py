@@ -16,7 +16,7 @@ from torch import Tensor
 from smtom.amortized.guide.program import replay
 from smtom.amortized.runs.run import Run
 from smtom.bdi.simulate import draw, on_its_own
-from smtom.btom.engines.enumeration import Enumeration
+from smtom.btom.engines import Enumeration
 from smtom.errors import UnsupportedError
 from smtom.randomness import threads
 from smtom.stats.calibration import Calibration, random_ranks, uniformity_test

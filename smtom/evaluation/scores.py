@@ -14,8 +14,8 @@ from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution
 from smtom.bdi.simulate import draw
 from smtom.bdi.world import World
-from smtom.btom.engines.fast.priors import mean_desire
 from smtom.btom.heuristics import VisitFrequency
+from smtom.btom.priors import mean_desire
 from smtom.stats.bootstrap import Estimate, average_precision_interval, f1_interval, mean_interval
 from smtom.stats.metrics import CLOSED_THRESHOLD, kl, log_loss, top_k, total_variation
 

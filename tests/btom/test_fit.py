@@ -21,8 +21,8 @@ from smtom import (
     Stepwise,
 )
 from smtom.bdi.simulate import draw
-from smtom.btom.engines.fast.priors import Priors, visit_counts
 from smtom.btom.fit.marginal import own_draws, shared_draws
+from smtom.btom.priors import Priors, visit_counts
 
 ONE = {"all": Character(categories={"food": 4, "home": 0.6}, places={"cafe": 3, "diner": 0.5})}
 NEUTRAL = {"all": Character()}

@@ -12,10 +12,10 @@ from test_fit import ONE, covers, simulated
 
 import smtom
 from smtom import Catalogue, Character, IndependentClosures, LiveMoment, Posterior, Stepwise
-from smtom.btom.engines.fast.priors import Priors, visit_counts
 from smtom.btom.fit.marginal import own_draws
 from smtom.btom.fit.paths import start_log_prob
 from smtom.btom.fit.program import program_draws
+from smtom.btom.priors import Priors, visit_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore::smtom.SmtomWarning")
 OTHERS = {

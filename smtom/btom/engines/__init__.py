@@ -1,1 +1,54 @@
-"""The algorithms behind `Posterior`. Each is a filter over one agent's trips."""
+"""The algorithms behind `Posterior`. Each is a filter over one agent's trips.
+
+The names below are all that other packages may use. The two engines, `fast` and `general`, know
+nothing of each other. Import-linter checks both.
+"""
+
+from smtom.btom.engines.chain import Chain, Latents, MindDraws
+from smtom.btom.engines.densities import DesireLikelihood, Weighing, log_joint
+from smtom.btom.engines.enumeration import Enumeration
+from smtom.btom.engines.evidence import (
+    bayes_rule,
+    no_mind,
+    prefix_evidence,
+    route_log_prob,
+    trip_evidence,
+)
+from smtom.btom.engines.known import attribute_known
+from smtom.btom.engines.minds import (
+    Means,
+    Minds,
+    PrefixPosterior,
+    condition_on_prefix,
+    mean_choice,
+    stacked,
+)
+from smtom.btom.engines.scope import fast_gap, general_log_density
+from smtom.btom.engines.selection import ENGINES, choose_engine, has_closed_form
+
+__all__ = [
+    "ENGINES",
+    "Chain",
+    "DesireLikelihood",
+    "Enumeration",
+    "Latents",
+    "Means",
+    "MindDraws",
+    "Minds",
+    "PrefixPosterior",
+    "Weighing",
+    "attribute_known",
+    "bayes_rule",
+    "choose_engine",
+    "condition_on_prefix",
+    "fast_gap",
+    "general_log_density",
+    "has_closed_form",
+    "log_joint",
+    "mean_choice",
+    "no_mind",
+    "prefix_evidence",
+    "route_log_prob",
+    "stacked",
+    "trip_evidence",
+]

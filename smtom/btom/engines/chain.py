@@ -27,6 +27,13 @@ class MindDraws(NamedTuple):
     belief: Tensor  # [draw, trip, thing] before looking
 
 
+class Latents(NamedTuple):
+    """Values [draw, ...] of the program's sites, by name."""
+
+    mind: dict[str, Tensor]  # Those that an agent draws once.
+    sampled: dict[str, Tensor]  # Those of its trips that have too many values to sum over.
+
+
 class Chain(ABC):
     """One run of an engine. Iterating it stops before each trip, with the earlier ones observed.
 
@@ -36,10 +43,12 @@ class Chain(ABC):
         log_evidence: for each observed trip, log P(it | the earlier ones), without its given start
             and without `route_log_prob`.
         exact: whether nothing in it is random, so that a second chain would add nothing.
+        factorises: whether the mind is known to bear on a trip through the choice rule's weights
+            alone, so that without sight P(goal, prefix) is `expected_choice` × `prefix_evidence`.
         prefixes: what `prefix_evidence` has computed. The chains of one agent may share it.
     """
 
-    exact = False
+    exact = factorises = False
 
     def __init__(
         self, world: World, trips: Trips, *, particles: int, seed: int | str, chain: int = 0
@@ -72,6 +81,10 @@ class Chain(ABC):
         """Draws of the whole mind, once all trips have been observed."""
 
     @abstractmethod
+    def latents(self) -> Latents:
+        """Equally weighted draws as `log_joint` takes them, once all trips have been observed."""
+
+    @abstractmethod
     def hindsight(self) -> Means:
         """[trip, ...] the means before each trip, once all have been observed."""
 
@@ -88,6 +101,11 @@ class Chain(ABC):
                 key=self.key,
                 now=now,
             )
+
+    def expected_choice(self, trip: int) -> Tensor:
+        """[place] E[P(goal | mind, the present trip's start)]. Minds with no goal add nothing."""
+        facts, weight = self.minds()
+        return (self.world.choose(facts) * weight[..., None]).sum((0, 1))
 
     def prefix_evidence(self, trip: int, seen: np.ndarray) -> np.ndarray:
         """[cut, place] `trip_evidence`, computed once for each path and seen [cut]."""

@@ -118,6 +118,21 @@ def condition_on_prefix(
     return PrefixPosterior(log_evidence.numpy(), means)
 
 
+def mean_choice(weights: Tensor, allowed: Tensor, share: Tensor) -> Tensor:
+    """[node, place + 1] the mean of `World.goal_probs` at some nodes, and then that of no goal.
+
+    Args:
+        weights: [mind, place] the choice rule's, which must be the same at all those nodes.
+        allowed: [node, place] the planner's.
+        share: [mind] what each weighs.
+    """
+    allowed = allowed.double()
+    total = (weights @ allowed.T).T
+    stuck = total == 0
+    choice = (share / total.masked_fill_(stuck, torch.inf)) @ weights * allowed
+    return torch.column_stack([choice, stuck.double() @ share])
+
+
 def stacked(each: list[Means]) -> Means:
     """Several sets of means as one, along a new first axis."""
     return {name: np.stack([one[name] for one in each]) for name in each[0]}

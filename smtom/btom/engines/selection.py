@@ -8,11 +8,10 @@ import numpy as np
 from smtom.bdi.simulate import draw
 from smtom.bdi.world import World
 from smtom.btom.engines.chain import Chain
-from smtom.btom.engines.fast import scope
-from smtom.btom.engines.fast.limits import OutOfScope
 from smtom.btom.engines.fast.smc import FastChain
 from smtom.btom.engines.general.chain import GeneralChain
 from smtom.btom.engines.known import attribute_known
+from smtom.btom.engines.scope import fast_gap
 from smtom.errors import SmtomError, SmtomWarning, UnsupportedError
 
 ENGINES: dict[str, type[Chain]] = {"fast": FastChain, "general": GeneralChain}
@@ -61,12 +60,9 @@ def objection_to_fast(world: World) -> str | None:
 
 
 def _objection(world: World) -> str | None:
-    if cause := scope.beyond_structure(world):
+    cause, gap = fast_gap(world)
+    if cause:
         return f"The fast engine does not cover {cause}."
-    try:
-        gap = scope.density_gap(world)
-    except OutOfScope as error:
-        return f"The fast engine does not cover {error.cause}."
-    if scope.agrees(gap):
-        return None
-    return f"The fast engine's log density differs from the program's, by up to {gap:.2g}."
+    if gap:
+        return f"The fast engine's log density differs from the program's, by up to {gap:.2g}."
+    return None

@@ -21,11 +21,9 @@ from torch import Tensor
 from smtom.bdi.assumptions.options import Options
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
-from smtom.btom.engines.fast.preferences import Preferences
-from smtom.btom.engines.fast.priors import Priors, single_visits, visit_counts
-from smtom.btom.engines.fast.smc import beliefs_of
-from smtom.btom.engines.fast.summed import SummedBeliefs
-from smtom.errors import ImpossibleTripError
+from smtom.btom.engines import DesireLikelihood
+from smtom.btom.preferences import Preferences
+from smtom.btom.priors import Priors, single_visits, visit_counts
 from smtom.randomness import seeded, stream, threads
 
 LARGEST_LOG = 600.0  # Of a weight, so that sums of weights stay finite.
@@ -166,19 +164,8 @@ def added_variance(weight: Tensor) -> Tensor:
 
 def _given_desire(variants: Sequence[World], trips: Trips, desire: Tensor, key: str) -> Tensor:
     """[variant, draw] the log-likelihood of goals, and under sight routes, over all beliefs."""
-    found, open_rate = [], None
-    for world in variants:
-        beliefs = beliefs_of(world, 1)
-        try:
-            beliefs.condition(trips, len(trips))
-        except ImpossibleTripError:
-            found.append(desire.new_full([len(desire)], -torch.inf))
-            continue
-        if isinstance(beliefs, SummedBeliefs):
-            found.append(beliefs.evaluate(desire)[0])
-            continue
-        if open_rate is None:
-            open_rate = beliefs.likely_open(desire.mean(0))
+    found, likelihoods = [], [DesireLikelihood(world, trips) for world in variants]
+    for likelihood in likelihoods:
         with seeded(key, trips.agent, "beliefs"):
-            found.append(beliefs.summed_out(desire, open_rate))
+            found.append(likelihood(desire, like=likelihoods[0]))
     return torch.stack(found)

@@ -19,9 +19,9 @@ from tqdm import tqdm
 from smtom.bdi.assumptions.desires import DirichletDesires
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
-from smtom.btom.engines.fast.priors import Priors, visit_counts
 from smtom.btom.fit.parameters import Coordinates
 from smtom.btom.fit.samplers import Sample, Sampler
+from smtom.btom.priors import Priors, visit_counts
 from smtom.errors import SmtomWarning
 from smtom.randomness import stream
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from smtom.bdi.characters import LEAST_CONCENTRATION, Character
 from smtom.bdi.world import World
-from smtom.btom.engines.fast.priors import Priors
+from smtom.btom.priors import Priors
 
 COLUMNS = ["parameter", "value", "low", "high", "identified", "mc_share"]
 # The prior's standard deviations, about the values that the world had.

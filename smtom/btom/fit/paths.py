@@ -13,7 +13,7 @@ from smtom.bdi.assumptions.starts import NodeStart
 from smtom.bdi.logs import Trips
 from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
-from smtom.btom.engines.evidence import route_log_prob
+from smtom.btom.engines import route_log_prob
 from smtom.btom.fit.parameters import Coordinates
 from smtom.errors import ImpossibleTripError, SmtomWarning
 

@@ -17,14 +17,11 @@ import torch
 from torch import Tensor
 
 from smtom.bdi.assumptions.desires import DirichletDesires
-from smtom.bdi.conditioned import observed_mind
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
-from smtom.btom.engines.enumeration import Enumeration
-from smtom.btom.engines.fast.priors import Priors
-from smtom.btom.engines.general.chain import GeneralChain
-from smtom.btom.engines.general.forward import Forward
+from smtom.btom.engines import ENGINES, log_joint
 from smtom.btom.fit.marginal import LARGEST_LOG, added_variance
+from smtom.btom.priors import Priors
 from smtom.errors import ImpossibleTripError
 
 
@@ -65,32 +62,20 @@ class ProgramDraws(NamedTuple):
 def program_draws(variants: Sequence[World], draws: int, key: str, trips: Trips) -> ProgramDraws:
     """Draws for one agent under the first variant, with their density under each."""
     world = variants[0]
-    chain = GeneralChain(world, trips, particles=draws, seed=key)
+    chain = ENGINES["general"](world, trips, particles=draws, seed=key)
     try:
         list(chain)
     except ImpossibleTripError:
-        chain = GeneralChain(world, trips, particles=draws, seed=key)
-        mind, _ = chain.particle_draws()  # Any values will do.
+        chain = ENGINES["general"](world, trips, particles=draws, seed=key)
+        mind, _ = chain.latents()  # Any values will do.
         ratios = torch.zeros(len(variants), draws, dtype=torch.float64)
     else:
-        mind, sampled = chain.particle_draws()
+        mind, _ = latents = chain.latents()
         with chain.randomness("variants"):
-            logs = torch.stack(
-                [_log_density(variant, mind, sampled, trips) for variant in variants]
-            )
+            logs = torch.stack([log_joint(variant, trips, latents) for variant in variants])
         ratios = (logs - logs[0]).clamp(max=LARGEST_LOG).exp()
     character, x = mind["character"][None], _log_preferences(world, mind)
     return ProgramDraws(character, x, Priors.of(world).log_joint(character, x), ratios[None])
-
-
-def _log_density(
-    world: World, mind: dict[str, Tensor], sampled: dict[str, Tensor], trips: Trips
-) -> Tensor:
-    """[draw] log p(z, y), for the sites of the mind and those of trips that are not summed out."""
-    with Enumeration(1, rank=1, given=mind) as run:
-        facts = observed_mind(world)
-    forward = Forward(world, facts, sampled).through(trips, range(len(trips)))
-    return run.log_prior + torch.stack([*forward.log_likelihood, *forward.log_prior]).sum(0)
 
 
 def _log_preferences(world: World, mind: dict[str, Tensor]) -> Tensor | None:

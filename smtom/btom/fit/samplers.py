@@ -10,11 +10,11 @@ from torch import Tensor
 
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
-from smtom.btom.engines.fast.priors import Priors, visit_counts
-from smtom.btom.engines.selection import choose_engine
+from smtom.btom.engines import choose_engine
 from smtom.btom.fit.marginal import OwnDraws, own_draws, shared_draws
 from smtom.btom.fit.paths import covariate_log_prob
 from smtom.btom.fit.program import ProgramDraws, program_draws
+from smtom.btom.priors import Priors, visit_counts
 from smtom.errors import ImpossibleTripError
 from smtom.workers import Workers
 

@@ -12,9 +12,9 @@ import pandas as pd
 import torch
 
 from smtom.bdi.world import World
-from smtom.btom.engines.fast.priors import Priors
 from smtom.btom.fit.mcml import Rounds
 from smtom.btom.fit.parameters import COLUMNS, DECLARED_SD, IDENTIFIED, Declared
+from smtom.btom.priors import Priors
 
 _FIRST = (-9, -5, -2.5, -1.2, -0.5, 0, 0.5, 1.2, 2.5, 5, 9)  # Logits from the start.
 _MOST_PASSES = 9

@@ -11,9 +11,9 @@ from torch import Tensor
 from smtom.bdi.assumptions.options import pick
 from smtom.bdi.world import World
 from smtom.btom.engines.chain import accept
-from smtom.btom.engines.fast.preferences import Preferences
-from smtom.btom.engines.fast.priors import single_visits
 from smtom.btom.engines.fast.spells import Spells, log_chance, log_prior
+from smtom.btom.preferences import Preferences
+from smtom.btom.priors import single_visits
 
 LONG_SPELL = 8  # Trips, from which on avoidance ties a belief to the desire.
 _LONG_SHARE = 0.15  # Of all trips. Otherwise the other spells fix the desire.

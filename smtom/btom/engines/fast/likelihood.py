@@ -124,21 +124,6 @@ def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return distinct, which
 
 
-def mean_choice(weights: Tensor, allowed: Tensor, share: Tensor) -> Tensor:
-    """[node, place + 1] the mean of `World.goal_probs` at some nodes, and then that of no goal.
-
-    Args:
-        weights: [mind, place] the choice rule's, which must be the same at all those nodes.
-        allowed: [node, place] the planner's.
-        share: [mind] what each weighs.
-    """
-    allowed = allowed.double()
-    total = (weights @ allowed.T).T
-    stuck = total == 0
-    choice = (share / total.masked_fill_(stuck, torch.inf)) @ weights * allowed
-    return torch.column_stack([choice, stuck.double() @ share])
-
-
 def shown_by(world: World, trips: Trips, trip: int) -> tuple[np.ndarray, float]:
     """[place] what a trip shows of its goal, as multiples of a scale, and the scale's logarithm."""
     if trips.goals[trip] >= 0:

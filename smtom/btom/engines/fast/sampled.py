@@ -17,8 +17,8 @@ from smtom.bdi.logspace import log_sum
 from smtom.bdi.world import World
 from smtom.btom.engines.fast import belief_moves
 from smtom.btom.engines.fast.limits import require_whole
-from smtom.btom.engines.fast.preferences import Preferences
 from smtom.btom.engines.fast.spells import Spells, after, log_chance, log_prior
+from smtom.btom.preferences import Preferences
 
 _CANDIDATES = 16
 _MOST_ENTRIES = 8_000_000  # Of all candidates. Beyond it a particle has fewer, and at least two.

@@ -16,18 +16,18 @@ from smtom.bdi.logspace import log_sum, safe_log
 from smtom.bdi.situation import situation_of
 from smtom.bdi.walks.walk import systematic
 from smtom.bdi.world import World
-from smtom.btom.engines.chain import Chain, MindDraws, accept, is_degenerate
+from smtom.btom.engines.chain import Chain, Latents, MindDraws, accept, is_degenerate
 from smtom.btom.engines.enumeration import finite_values
 from smtom.btom.engines.evidence import no_mind
 from smtom.btom.engines.fast.belief_moves import LONG_SPELL
 from smtom.btom.engines.fast.discoveries import Discoveries
 from smtom.btom.engines.fast.lattice import Lattice
-from smtom.btom.engines.fast.likelihood import mean_choice, shown_by
-from smtom.btom.engines.fast.preferences import Preferences
-from smtom.btom.engines.fast.priors import visit_counts
+from smtom.btom.engines.fast.likelihood import shown_by
 from smtom.btom.engines.fast.sampled import SampledBeliefs
 from smtom.btom.engines.fast.summed import SummedBeliefs
-from smtom.btom.engines.minds import Means, Minds, PrefixPosterior
+from smtom.btom.engines.minds import Means, Minds, PrefixPosterior, mean_choice
+from smtom.btom.preferences import Preferences
+from smtom.btom.priors import visit_counts
 from smtom.randomness import threads
 
 _STALE = 0.25  # Moves go on until at most this share of the coordinates is expected to be old,
@@ -54,6 +54,8 @@ def beliefs_of(world: World, particles: int) -> SummedBeliefs | SampledBeliefs:
 
 class FastChain(Chain):
     """Each particle is a set of preferences. The character is summed out."""
+
+    factorises = True
 
     def __init__(
         self, world: World, trips: Trips, *, particles: int, seed: int, chain: int = 0
@@ -102,7 +104,6 @@ class FastChain(Chain):
         return PrefixPosterior(log_evidence, {"goal": goal})
 
     def expected_choice(self, trip: int) -> Tensor:
-        """[place] E[P(goal | mind, the present trip's start)]. Minds with no goal add nothing."""
         with threads(1), torch.no_grad():
             allowed = self.world.planner.allowed[self._situation["start"], None]
             weights = self._choice(trip).flatten(0, 1)
@@ -128,6 +129,13 @@ class FastChain(Chain):
             order = torch.randperm(len(self._x))  # Resampling leaves relatives side by side.
         sites = {"character": character[order], **self._prior.sites(self._x[order])}
         return MindDraws(sites, self._desire[order], beliefs.transpose(0, 1)[order])
+
+    def latents(self) -> Latents:
+        sites, _, belief = self.draws()
+        if isinstance(self._beliefs, SummedBeliefs):
+            return Latents(sites, {})
+        openings = np.flatnonzero(self.trips.opens)
+        return Latents(sites, {f"belief_{trip}": belief[:, trip].double() for trip in openings})
 
     def hindsight(self) -> Means:
         _, desire, belief = self.draws()

@@ -16,7 +16,7 @@ from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import log_sum
 from smtom.bdi.walks.walk import systematic
 from smtom.bdi.world import World
-from smtom.btom.engines.chain import Chain, MindDraws, is_degenerate
+from smtom.btom.engines.chain import Chain, Latents, MindDraws, is_degenerate
 from smtom.btom.engines.evidence import no_mind, route_log_prob
 from smtom.btom.engines.general.forward import Forward, spells_of
 from smtom.btom.engines.general.moves import Mover, Particles
@@ -89,11 +89,10 @@ class GeneralChain(Chain):
         desire = torch.stack(desires, 1) if self.world.desire_varies else desires[0]
         return MindDraws(particles.sites(self._table), desire, torch.stack(beliefs, 1))
 
-    def particle_draws(self) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """[draw, ...] the mind's sites, and those of the trips that are not summed over."""
+    def latents(self) -> Latents:
         with self.randomness("draws") as rng:
             particles = self._equally_weighted(rng)
-        return particles.sites(self._table), particles.drawn
+        return Latents(particles.sites(self._table), particles.drawn)
 
     def _equally_weighted(self, rng: np.random.Generator) -> Particles:
         if not self._exhaustive:

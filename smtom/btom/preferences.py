@@ -13,7 +13,7 @@ from torch import Tensor
 
 from smtom.bdi.assumptions.options import pick
 from smtom.bdi.world import World
-from smtom.btom.engines.fast.priors import Priors
+from smtom.btom.priors import Priors
 
 _TINY = 1e-100  # Smaller gamma variates are drawn again, as logarithms.
 _LEAST_LOG = -400.0  # Of a desire, so that a choice rule's products stay above zero.

@@ -11,13 +11,13 @@ from smtom.bdi.logspace import log_sum
 from smtom.bdi.simulate import draw, on_its_own
 from smtom.bdi.world import World
 from smtom.btom.engines.evidence import route_log_prob
-from smtom.btom.engines.fast.limits import require_whole
-from smtom.btom.engines.fast.preferences import Preferences
+from smtom.btom.engines.fast.limits import OutOfScope, require_whole
 from smtom.btom.engines.fast.sampled import SampledBeliefs
 from smtom.btom.engines.fast.smc import beliefs_of
 from smtom.btom.engines.fast.spells import log_prior
 from smtom.btom.engines.general.forward import Forward
 from smtom.btom.engines.general.prior import MindPrior
+from smtom.btom.preferences import Preferences
 from smtom.errors import SmtomError, UnsupportedError
 from smtom.randomness import seeded, stream, threads
 
@@ -25,7 +25,32 @@ _AGENTS, _SPELLS, _MINDS = 2, (3, 2), 3  # On which the densities are compared.
 _TOLERANCE = 1e-6  # Nats.
 
 
-def beyond_structure(world: World) -> str | None:
+def fast_gap(world: World) -> tuple[str | None, float]:
+    """What the fast engine does not cover, in words; or else how far off its log density is.
+
+    A gap that is only rounding is zero.
+    """
+    try:
+        cause = _beyond_structure(world)
+        gap = 0.0 if cause else _density_gap(world)
+    except OutOfScope as error:
+        return error.cause, 0.0
+    return cause, gap if gap > _TOLERANCE else 0.0
+
+
+def general_log_density(world: World, trips: Trips, values: dict[str, torch.Tensor]) -> float:
+    """The general engine's log p(values, trips), for one value of every latent site."""
+    prior = MindPrior(world)
+    table = prior.table({name: values[name] for name in prior.continuous})
+    same = torch.ones(len(table.log_prob), dtype=torch.bool)
+    for name, listed in table.finite.items():
+        same &= (listed == values[name]).reshape(len(same), -1).all(1)
+    forward = Forward(world, prior.facts(values), values).through(trips, range(len(trips)))
+    of_trips = torch.stack([*forward.log_likelihood, *forward.log_prior]).sum()
+    return float(table.log_prob[same].logsumexp(0) + of_trips)
+
+
+def _beyond_structure(world: World) -> str | None:
     """What puts a world outside the fast engine's structure, in words; None if nothing does."""
     beliefs = world.beliefs
     if world.policy:
@@ -48,7 +73,7 @@ def beyond_structure(world: World) -> str | None:
     return None
 
 
-def density_gap(world: World) -> float:
+def _density_gap(world: World) -> float:
     """The greatest difference in log density from the program's, on a few simulated traces.
 
     A world that the fast engine meets only now and cannot infer raises `OutOfScope`.
@@ -63,11 +88,6 @@ def density_gap(world: World) -> float:
             ours, theirs = _log_densities(world, prior, program, x, agent)
             gaps += (ours - theirs).abs().where(ours != theirs, 0.0).nan_to_num(np.inf).tolist()
     return max(gaps)
-
-
-def agrees(gap: float) -> bool:
-    """Whether a difference in log density is only rounding."""
-    return gap <= _TOLERANCE
 
 
 def _simulated(world: World) -> list[Agent]:

@@ -1,0 +1,90 @@
+"""The density of an agent's trips under minds that come from outside an engine."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from smtom.bdi.conditioned import observed_mind
+from smtom.bdi.facts import Facts
+from smtom.bdi.logs import Trips
+from smtom.bdi.situation import situation_of
+from smtom.bdi.world import World
+from smtom.btom.engines.chain import Latents
+from smtom.btom.engines.enumeration import Enumeration
+from smtom.btom.engines.fast.smc import beliefs_of
+from smtom.btom.engines.fast.summed import SummedBeliefs
+from smtom.btom.engines.general.forward import Forward
+from smtom.btom.engines.minds import Minds
+from smtom.btom.engines.selection import objection_to_fast
+from smtom.errors import ImpossibleTripError
+
+
+def log_joint(world: World, trips: Trips, latents: Latents) -> Tensor:
+    """[draw] the program's log p(latents, trips), with the other sites summed out.
+
+    It carries the gradients of the world's parameters.
+    """
+    with Enumeration(1, rank=1, given=latents.mind) as run:
+        mind = observed_mind(world)
+    forward = Forward(world, mind, latents.sampled).through(trips, range(len(trips)))
+    return run.log_prior + torch.stack([*forward.log_likelihood, *forward.log_prior]).sum(0)
+
+
+class DesireLikelihood:
+    """P(an agent's goals | desire) in a world that the fast engine covers, over all beliefs.
+
+    Under sight it includes the routes. Beliefs that are too many to list are importance samples,
+    drawn by torch's generator, so the likelihood is then an unbiased estimate.
+    """
+
+    def __init__(self, world: World, trips: Trips) -> None:
+        self._beliefs, self._possible = beliefs_of(world, 1), True
+        try:
+            self._beliefs.condition(trips, len(trips))
+        except ImpossibleTripError:
+            self._possible = False
+
+    def __call__(self, desire: Tensor, like: "DesireLikelihood | None" = None) -> Tensor:
+        """[draw] its logarithm for desire [draw, place]. Beliefs are proposed as `like` would."""
+        beliefs, proposer = self._beliefs, (like or self)._beliefs
+        if not self._possible:
+            return desire.new_full([len(desire)], -torch.inf)
+        if isinstance(beliefs, SummedBeliefs) or isinstance(proposer, SummedBeliefs):
+            return beliefs.evaluate(desire)[0]
+        return beliefs.summed_out(desire, proposer.likely_open(desire.mean(0)))
+
+
+class Weighing:
+    """Weighs draws of a mind by an agent's earlier trips. Call `before` for each trip in turn."""
+
+    def __init__(self, world: World, trips: Trips, draws: int, engine: str) -> None:
+        self._world, self._trips = world, trips
+        fast = engine != "general" and objection_to_fast(world) is None
+        self._listed = beliefs_of(world, draws) if fast and world.listed_beliefs else None
+
+    def needs_beliefs(self, mind: Facts) -> bool:
+        """Whether beliefs are too many to sum over, so that they must be drawn with the mind."""
+        if self._listed:
+            return False
+        trial = Forward(self._world, mind, {})
+        trial.enter(self._trips, 0)
+        return bool(trial.drawn)
+
+    def before(self, trip: int, mind: Facts, sampled: Mapping[str, Tensor]) -> tuple[Minds, Tensor]:
+        """The minds before a trip, each draw weighing one, and [draw] their log-likelihood."""
+        world, trips, beliefs = self._world, self._trips, self._listed
+        log_likelihood = torch.zeros((), dtype=torch.float64)
+        if not isinstance(beliefs, SummedBeliefs):
+            forward = Forward(world, mind, sampled).through(trips, range(trip))
+            log_likelihood = sum(forward.log_likelihood, log_likelihood)
+            forward.enter(trips, trip)
+            return Minds(forward.facts, forward.log_share.exp()), log_likelihood
+        if trip:
+            beliefs.condition(trips, trip)
+            log_likelihood, beliefs.log_share = beliefs.evaluate(mind["desire"])
+        beliefs.enter(trips, trip)
+        believed = dict.fromkeys(("belief", "own_belief"), beliefs.vectors)
+        noticed = torch.zeros(len(world.places.things), dtype=torch.bool)
+        facts = mind | situation_of(world, trips, trip) | believed | {"noticed": noticed}
+        return Minds(facts, beliefs.log_share.exp().nan_to_num()), log_likelihood
