@@ -1,22 +1,18 @@
 """One agent's program, with all that an observer sees held fixed."""
 
 import copy
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pyro
 import torch
 from pyro.distributions import TorchDistribution
-from pyro.infer.autoguide.initialization import InitMessenger
-from pyro.poutine.enum_messenger import EnumMessenger
-from pyro.poutine.messenger import Messenger
-from pyro.poutine.runtime import _PYRO_STACK
 from torch import Tensor
 
 from smtom.bdi import model
 from smtom.bdi.facts import Facts
-from smtom.bdi.logs import Trips
+from smtom.bdi.handlers import Site, SiteHandler, enumeration_axis, is_deterministic
+from smtom.bdi.logs import Trips, require_trips
 from smtom.bdi.situation import situation_of
 from smtom.bdi.walks.sites import ObservedTrip
 from smtom.bdi.walks.walk import Walk
@@ -24,18 +20,34 @@ from smtom.bdi.world import World
 from smtom.errors import SmtomError
 
 
-def conditioned(world: World, trips: Trips) -> Callable[[], None]:
+def conditioned(world: World, trips: Trips) -> "Conditioned":
     """A Pyro model without arguments, whose posterior is that of the mind behind some trips.
 
     Its latent sites are those of `model` that belong to the mind: the character, the traits and
     preferences, the beliefs, and the `goal_<trip>` of a trip that has not arrived. Finite ones are
-    marked for enumeration, so `Importance`, `SVI` and `NUTS` run on it as it is. To ask about a
-    prefix, pass `trips.until(trip, seen)`.
+    marked for enumeration, so `Importance`, `SVI` and `NUTS` run on it as it is. An autoguide takes
+    only continuous sites, so give it the program's `continuous`, as in
+    `AutoNormal(program.continuous)`.
+
+    Args:
+        world: the world that the trips were read with.
+        trips: one agent's, as in `log[0].trips`. For a prefix, pass `trips.until(trip, seen)`.
     """
     if not isinstance(trips, Trips):
         raise SmtomError("Give one agent's trips, as in conditioned(world, log[0].trips).")
+    require_trips(trips, world.places)
+    return Conditioned(world, trips)
 
-    def program() -> None:
+
+@dataclass(frozen=True, eq=False)
+class Conditioned:
+    """The program that `conditioned` returns. It can be pickled, and so sent to another process."""
+
+    world: World
+    trips: Trips
+
+    def __call__(self) -> None:
+        world, trips = self.world, self.trips
         with _ForEnumeration():
             mind = observed_mind(world)
             for spell in pyro.markov(range(int(trips.opens.sum()))):
@@ -44,7 +56,10 @@ def conditioned(world: World, trips: Trips) -> Callable[[], None]:
                     facts = before_trip(world, mind, last, trips, trip)
                     last, _ = observed_trip(world, facts, trips, trip)
 
-    return program
+    def continuous(self) -> None:
+        """The same program with its finite sites hidden, for an autoguide to be built from."""
+        with pyro.poutine.block(hide_fn=_is_enumerated):
+            self()
 
 
 def observed_mind(world: World) -> Facts:
@@ -83,7 +98,7 @@ def observed_trip(world: World, facts: Facts, trips: Trips, trip: int) -> tuple[
     return model.act(world, observed_start(world, facts, trips, trip), trip, observed)
 
 
-class _ForEnumeration(Messenger):
+class _ForEnumeration(SiteHandler):
     """Marks finite sites for enumeration, and keeps its axes out of the other sites' values.
 
     Pyro's NUTS takes a site's shape from one draw under enumeration. A prior that depends on the
@@ -94,21 +109,19 @@ class _ForEnumeration(Messenger):
         super().__init__()
         self._axes: set[int] = set()
 
-    def _pyro_sample(self, msg: dict[str, Any]) -> None:
-        if msg["infer"].get("_deterministic"):  # Pyro would score it in single precision.
-            msg["fn"] = _DrawnOnce(msg["fn"], [])
-        if msg["is_observed"]:
+    def before_sample(self, site: Site) -> None:
+        if is_deterministic(site):  # Pyro would score it in single precision.
+            site["fn"] = _DrawnOnce(site["fn"], [])
+        if site["is_observed"]:
             return
-        if msg["fn"].has_enumerate_support:
-            msg["fn"] = _in_double(msg["fn"])
-            msg["infer"] = {"enumerate": "parallel", **msg["infer"]}
-            if _is_setting_up_a_guide():
-                msg["stop"] = True
-        elif axes := [axis for axis in self._axes if -axis <= len(msg["fn"].batch_shape)]:
-            msg["fn"] = _DrawnOnce(msg["fn"], axes)
+        if site["fn"].has_enumerate_support:
+            site["fn"] = _in_double(site["fn"])
+            site["infer"] = {"enumerate": "parallel", **site["infer"]}
+        elif axes := [axis for axis in self._axes if -axis <= len(site["fn"].batch_shape)]:
+            site["fn"] = _DrawnOnce(site["fn"], axes)
 
-    def _pyro_post_sample(self, msg: dict[str, Any]) -> None:
-        if (axis := msg["infer"].get("_enumerate_dim")) is not None:
+    def after_sample(self, site: Site) -> None:
+        if (axis := enumeration_axis(site)) is not None:
             self._axes.add(axis)
 
 
@@ -121,10 +134,8 @@ def _in_double(finite: TorchDistribution) -> TorchDistribution:
     return finite
 
 
-def _is_setting_up_a_guide() -> bool:
-    """Whether an autoguide is listing the sites, of which it must not see the finite ones."""
-    handlers = [one for one in _PYRO_STACK if isinstance(one, InitMessenger | EnumMessenger)]
-    return bool(handlers) and isinstance(handlers[-1], InitMessenger)  # NUTS enumerates within it.
+def _is_enumerated(site: Site) -> bool:
+    return site["type"] == "sample" and "enumerate" in site["infer"]
 
 
 class _DrawnOnce(TorchDistribution):

@@ -1,5 +1,7 @@
 """Pyro's own algorithms, on `conditioned` as it is, agree with the posterior."""
 
+import pickle
+
 import numpy as np
 import pyro
 import pytest
@@ -55,7 +57,7 @@ def test_importance(case):
 def test_svi(case):
     world, trips, found = case
     program = smtom.conditioned(world, trips)
-    guide, elbo = AutoNormal(program), TraceEnum_ELBO(max_plate_nesting=0)
+    guide, elbo = AutoNormal(program.continuous), TraceEnum_ELBO(max_plate_nesting=0)
     with seeded(0), pyro.get_param_store().scope():
         svi = SVI(program, guide, pyro.optim.ClippedAdam({"lr": 0.1, "lrd": 0.98}), elbo)
         for _ in range(150):
@@ -71,6 +73,16 @@ def test_nuts(case):
         (mcmc := MCMC(kernel, 130, 25, disable_progbar=True)).run()
     assert mcmc.get_samples()["category_preferences"].shape == (130, 2)
     assert desire(mcmc.get_samples()).mean(0) == pytest.approx(found.now["desire"][-1, 0], abs=0.06)
+
+
+def test_a_pickled_program_has_the_same_density(case):
+    program = smtom.conditioned(case[0], case[1].select(np.arange(2)))
+    with seeded(0), pyro.condition(data={"belief_0": torch.ones(3).double()}):
+        trace = pyro.poutine.trace(program).get_trace()
+    copy = pyro.poutine.replay(pickle.loads(pickle.dumps(program)), trace)
+    with pyro.condition(data={"belief_0": torch.ones(3).double()}):
+        again = pyro.poutine.trace(copy).get_trace()
+    assert -np.inf < again.log_prob_sum() == trace.log_prob_sum()
 
 
 @pytest.mark.parametrize("make", [tiny_world, seeing])

@@ -3,14 +3,13 @@
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
 from pyro.distributions import TorchDistribution
-from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
 from smtom.amortized.guide.families import Evidence
@@ -21,6 +20,7 @@ from smtom.amortized.networks.features import Logs, online_batch
 from smtom.amortized.networks.numerics import single_precision
 from smtom.bdi.conditioned import before_trip, observed_mind, observed_trip
 from smtom.bdi.facts import Facts
+from smtom.bdi.handlers import Site, SiteHandler
 from smtom.bdi.logs import Trips
 from smtom.bdi.simulate import on_its_own
 from smtom.bdi.world import World
@@ -106,7 +106,7 @@ class Proposal:
         return guide
 
 
-class _Proposing(Messenger):
+class _Proposing(SiteHandler):
     """Replaces priors by a proposal's distributions, and hides what is observed.
 
     A home, and the goal of a trip that has not arrived, keep their priors and are not recorded.
@@ -127,25 +127,25 @@ class _Proposing(Messenger):
         self.sites: dict[str, Tensor] = {}
         self.log_q = self.log_prior = torch.zeros((), dtype=torch.float64)
 
-    def _pyro_sample(self, msg: dict[str, Any]) -> None:
-        name = msg["name"]
-        if msg["is_observed"]:
+    def before_sample(self, site: Site) -> None:
+        name = site["name"]
+        if site["is_observed"]:
             if name == "desire" or name.removeprefix("desire_").isdigit():
-                self._desire = msg["value"]
-            msg["stop"] = True
+                self._desire = site["value"]
+            site["stop"] = True
         elif name != "home" and not name.removeprefix("goal_").isdigit():
-            self._priors[name], msg["fn"] = msg["fn"], self._propose(name, msg["fn"])
+            self._priors[name], site["fn"] = site["fn"], self._propose(name, site["fn"])
             if self._given is not None:
                 if name not in self._given:
                     raise SmtomError(f"The mind has no {name!r}. Give every site of `run.sample`.")
-                msg["value"] = torch.as_tensor(self._given[name])
+                site["value"] = torch.as_tensor(self._given[name])
 
-    def _pyro_post_sample(self, msg: dict[str, Any]) -> None:
-        if (prior := self._priors.pop(msg["name"], None)) is not None:
-            value = self.sites[msg["name"]] = msg["value"]
-            self.log_q = self.log_q + msg["fn"].log_prob(value)
+    def after_sample(self, site: Site) -> None:
+        if (prior := self._priors.pop(site["name"], None)) is not None:
+            value = self.sites[site["name"]] = site["value"]
+            self.log_q = self.log_q + site["fn"].log_prob(value)
             self.log_prior = self.log_prior + prior.log_prob(value)
-            if msg["name"] == "character":
+            if site["name"] == "character":
                 self._waiting |= self._guide.traits(self._evidence, value)
 
     def _propose(self, name: str, prior: TorchDistribution) -> TorchDistribution:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from pyro.poutine.messenger import Messenger
 
+from smtom.bdi.handlers import Site, SiteHandler
 from smtom.errors import UnsupportedError
 from smtom.randomness import seeded
 
@@ -16,8 +16,8 @@ class _Drew(Exception):
     """A call reached `pyro.sample`."""
 
 
-class _NoSampling(Messenger):
-    def _pyro_sample(self, msg: dict[str, Any]) -> None:
+class _NoSampling(SiteHandler):
+    def before_sample(self, site: Site) -> None:
         raise _Drew
 
 

@@ -3,22 +3,21 @@
 import math
 from collections.abc import Mapping
 from itertools import product
-from typing import Any
 
 import torch
 from pyro.distributions import TorchDistribution
-from pyro.poutine.messenger import Messenger
 from torch import Tensor
 from torch.distributions import Bernoulli, Categorical, Independent
 
 from smtom.bdi.assumptions.options import Options
+from smtom.bdi.handlers import Site, SiteHandler, is_deterministic
 from smtom.bdi.logspace import safe_log
 from smtom.bdi.walks.route import Goal, entry
 
 MOST_VECTORS = 64  # Of independent finite entries, that are listed rather than drawn.
 
 
-class Enumeration(Messenger):
+class Enumeration(SiteHandler):
     """Runs a block with particles on the last batch axis, and a new axis for each finite site.
 
     A site that is neither observed, given nor finite is drawn for each particle.
@@ -54,28 +53,28 @@ class Enumeration(Messenger):
         self.drawn: dict[str, Tensor] = {}
         self.priors: dict[str, TorchDistribution] = {}
 
-    def _pyro_sample(self, msg: dict[str, Any]) -> None:
-        name, prior = msg["name"], msg["fn"]
-        msg["stop"] = True  # The caller's own handlers see nothing.
-        if msg["infer"].get("_deterministic"):
+    def before_sample(self, site: Site) -> None:
+        name, prior = site["name"], site["fn"]
+        site["stop"] = True  # The caller's own handlers see nothing.
+        if is_deterministic(site):
             return
-        if msg["is_observed"]:
-            self.log_weight = self.log_weight + prior.log_prob(msg["value"])
+        if site["is_observed"]:
+            self.log_weight = self.log_weight + prior.log_prob(site["value"])
             return
         self.priors[name] = prior
         options = finite_values(prior) if self._listing and name not in self._given else None
         if options and len(options[0]) <= self._room:
             values, log_probs = options
             self._rank, self._room = self._rank + 1, self._room / len(values)
-            msg["value"] = self.listed[name] = self._on_new_axis(values, prior.event_dim)
+            site["value"] = self.listed[name] = self._on_new_axis(values, prior.event_dim)
             self.log_weight = self.log_weight + self._on_new_axis(log_probs, 0)
             return
         if name in self._given:
-            msg["value"] = self._given[name]
+            site["value"] = self._given[name]
         else:
-            msg["value"] = self.drawn[name] = _draw(prior, self._particles)
+            site["value"] = self.drawn[name] = _draw(prior, self._particles)
         if self._scoring:
-            self.log_prior = self.log_prior + log_density(prior, msg["value"])
+            self.log_prior = self.log_prior + log_density(prior, site["value"])
 
     def _on_new_axis(self, values: Tensor, event_dim: int) -> Tensor:
         missing = self._rank + event_dim - values.dim()
