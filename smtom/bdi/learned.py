@@ -4,8 +4,8 @@ Many people walk the same short path, so a path alone never identifies a trip. T
 know one, and either is enough:
 
 - By a *mark*: a short digest of its path with its time. If times are rounded to the minute or more,
-  the agent's id goes in too. Without times, a mark covers several trips in a row, with their
-  numbers and the id. Marks find any part of a log.
+  the agent's id goes in too. Without times, a mark covers the id and several trips in a row.
+  Marks find any part of a log.
 - By its agent's *history*: one digest of all the trips that were learned, in any order. It needs no
   id, and no time, and it is found among any earlier and later trips.
 """
@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from hashlib import blake2b
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from smtom.bdi.maps.streets import Streets
 
 _TELLING = 5  # So many trips in a row are not another agent's by chance.
 _MARK_BYTES = 4  # Few enough that guessing at paths and times finds mostly false matches.
+_MANY_MARKS = 10_000  # Among so many, one match amid an agent's other trips is put down to chance.
 
 
 class History(NamedTuple):
@@ -48,25 +50,21 @@ class Learned:
     """The record of the trips that a world, or a run, has learned from.
 
     Attributes:
+        trips: how many there are.
         until: the day of the last of them, if they had times.
+        fitted: whether `fit` learned from any of them, and not only the search for places.
         unrecorded: the counts, such as "choice.counts", that came from a file without a record.
     """
 
     marks: frozenset[int] = frozenset()
     histories: frozenset[History] = frozenset()
+    trips: int = 0
     until: date | None = None
+    fitted: bool = False
     unrecorded: frozenset[str] = frozenset()
 
     def __bool__(self) -> bool:
         return bool(self.marks or self.histories or self.unrecorded)
-
-    def __or__(self, other: "Learned") -> "Learned":
-        return Learned(
-            self.marks | other.marks,
-            self.histories | other.histories,
-            max(filter(None, (self.until, other.until)), default=None),
-            self.unrecorded | other.unrecorded,
-        )
 
     @classmethod
     def of(cls, streets: Streets, log: Iterable[Trips]) -> "Learned":
@@ -84,38 +82,57 @@ class Learned:
             if len(agent.finished) >= _TELLING or not (agent.is_timed and to_the_second):
                 histories.add(agent.history())
         until = np.datetime64(int(seconds.max()), "s").item().date() if len(seconds) else None
-        return cls(frozenset(marks), frozenset(histories), until)
+        count = sum(len(agent.finished) for agent in agents)
+        return cls(frozenset(marks), frozenset(histories), count, until)
 
-    def recounted(self, names: Iterable[str]) -> "Learned":
-        """The record once these counts have been replaced."""
-        return replace(self, unrecorded=self.unrecorded.difference(names))
+    def plus(self, streets: Streets, log: Iterable[Trips], fitted: Iterable[str] = ()) -> "Learned":
+        """This record with the finished trips of some agents, of which it may have some already.
+
+        Args:
+            fitted: the names of what was estimated from them. Counts among those were replaced.
+        """
+        log, fitted = list(log), set(fitted)
+        more, had = Learned.of(streets, log), sum(own.sum() for own in self.among(streets, log))
+        return replace(
+            self,
+            marks=self.marks | more.marks,
+            histories=self.histories | more.histories,
+            trips=self.trips + more.trips - int(had),
+            until=max(filter(None, (self.until, more.until)), default=None),
+            fitted=self.fitted or bool(fitted),
+            unrecorded=self.unrecorded - fitted,
+        )
 
     def among(self, streets: Streets, log: Sequence[Trips]) -> list[np.ndarray]:
         """[agent][trip] whether each trip of a log is one that was learned from."""
         found = [np.zeros(len(trips), bool) for trips in log]
-        if not (self.marks or self.histories):
+        if not ((self.marks or self.histories) and log):
             return found
         agents = [_Digests(streets, trips) for trips in log]
-        for own, agent in zip(found, agents, strict=True):
-            own[agent.finished[self._marked(agent)]] = True
         for number, first, count in self._histories_among(agents):
             found[number][agents[number].finished[first : first + count]] = True
+        for own, agent in zip(found, agents, strict=True):
+            if not own.any():  # A creature of habit repeats the runs of its history after it.
+                own[agent.finished[self._in_marked_runs(agent)]] = True
+            if agent.is_timed:
+                more = self._marked(agent) & ~own[agent.finished]
+                if more.sum() > 1 or more[0] or len(self.marks) < _MANY_MARKS:
+                    own[agent.finished[more]] = True
         return found
 
     def _marked(self, agent: "_Digests") -> np.ndarray:
-        """[finished trip] whether a mark covers each."""
+        """[finished trip] whether each has a mark, by either clock, with or without the id."""
         found = np.zeros(len(agent.finished), bool)
-        if agent.is_timed:
-            clocks = (
-                [agent.local] if agent.universal is agent.local else [agent.local, agent.universal]
-            )
-            for clock in clocks:
-                for named in (False, True):
-                    found |= [mark in self.marks for mark in agent.timed_marks(clock, named=named)]
-        for first, mark in enumerate(agent.untimed_marks()):
-            if mark in self.marks:
-                found[first : first + _TELLING] = True
+        for clock, named in product((agent.local, agent.universal), (False, True)):
+            found |= [mark in self.marks for mark in agent.timed_marks(clock, named=named)]
         return found
+
+    def _in_marked_runs(self, agent: "_Digests") -> np.ndarray:
+        """[finished trip] whether an untimed mark covers each. A stray run is chance."""
+        found = np.zeros(len(agent.finished), bool)
+        for first, mark in enumerate(agent.untimed_marks()):
+            found[first : first + _TELLING] |= mark in self.marks
+        return found & (found[: 2 * _TELLING].all() or 2 * found.sum() >= len(found))
 
     def _histories_among(self, agents: Sequence["_Digests"]) -> Iterator[tuple[int, int, int]]:
         """The agent, first finished trip and number of trips of each history that a log has."""
@@ -134,7 +151,7 @@ class _Digests:
 
     def __init__(self, streets: Streets, trips: Trips) -> None:
         self.finished = np.flatnonzero(trips.goals >= 0)
-        self._name, self._numbers = spelled(trips.agent), trips.numbers[self.finished].tolist()
+        self._name = spelled(trips.agent)
         nodes = (trips.paths[trip].tolist() for trip in self.finished.tolist())
         self.paths = [_digest(*(streets.ids[node] for node in path)) for path in nodes]
         unknown = np.full(len(trips), np.nan)
@@ -142,9 +159,8 @@ class _Digests:
         offsets = np.nan_to_num(trips.covariates.get("utc_offset", unknown)[self.finished])
         self.is_timed = bool(len(hours) and np.isfinite(hours).all())
         # In whole seconds. The thousandth mends what was lost by storing them as hours.
-        self.local = self.universal = np.floor(np.nan_to_num(hours) * 3600 + 1e-3).astype(np.int64)
-        if offsets.any():
-            self.universal = self.local - np.rint(offsets * 3600).astype(np.int64)
+        self.local = np.floor(np.nan_to_num(hours) * 3600 + 1e-3).astype(np.int64)
+        self.universal = self.local - np.rint(offsets * 3600).astype(np.int64)
 
     def timed_marks(self, seconds: np.ndarray, *, named: bool) -> list[int]:
         """[trip] marks, by one of the two clocks."""
@@ -154,8 +170,8 @@ class _Digests:
     def untimed_marks(self) -> list[int]:
         """[trip] the mark of each trip with those that follow it, as far as there are enough."""
         return [
-            _digest(self._name, number, *self.paths[first : first + _TELLING], size=_MARK_BYTES)
-            for first, number in enumerate(self._numbers[: 1 - _TELLING])
+            _digest(self._name, *self.paths[first : first + _TELLING], size=_MARK_BYTES)
+            for first in range(len(self.paths) - _TELLING + 1)
         ]
 
     def timed_paths(self) -> list[int]:

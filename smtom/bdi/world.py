@@ -134,7 +134,7 @@ class World(Structure):
         Args:
             fitted: the names of what was estimated from them, as `fit` has them.
         """
-        return self.replace(learned=self.learned.recounted(fitted) | Learned.of(self.streets, log))
+        return self.replace(learned=self.learned.plus(self.streets, log, fitted))
 
     def on_map(self, streets: Streets) -> "World":
         """This world on another map, with each place on the nearest node."""

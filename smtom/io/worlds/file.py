@@ -21,6 +21,7 @@ from smtom.io.places.file import locate
 from smtom.io.places.rows import COLUMNS, Entry, read_places, source_name
 from smtom.io.tables import Source
 from smtom.io.worlds.formats import assumption_table, format_of
+from smtom.io.worlds.learned import read_learned
 from smtom.io.worlds.text import world_text
 from smtom.io.worlds.tomlfile import TomlFile, suggestion
 from smtom.io.worlds.weights import read_weights, write_weights
@@ -100,7 +101,8 @@ def _holds(path: Path, streets: Streets) -> bool:
 
 def _read(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> World:
     format_of(file)
-    file.table([], ["format", "map", "places", "elsewhere", "barriers", "characters", *ROLES])
+    tables = ["barriers", "characters", *ROLES, "learned"]
+    file.table([], ["format", "map", "places", "elsewhere", *tables])
     roles = [role for role in ROLES if role in file.content or role not in OPTIONAL_ROLES]
     kinds = {role: _kind(file, role) for role in roles}  # A typo is named before the map is read.
     places = _barriers(file, _elsewhere(file, _places(file, graph, given)))
@@ -108,6 +110,7 @@ def _read(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> Wor
     parts: dict = {role: _assumption(file, role, kind, places) for role, kind in kinds.items()}
     if "policy" in roles and (both := [r for r in ("choice", "planner") if r in file.content]):
         raise file.error(both[:1], f"a policy takes the place of [{both[0]}]. Remove one of them.")
+    parts["learned"] = read_learned(file, parts)
     try:
         world = World(places, characters or neutral.neutral_characters(places), **parts)
     except SmtomError as error:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from datetime import date
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from smtom.bdi.assumptions.base import Assumption
 from smtom.bdi.learned import History, Learned
@@ -20,7 +20,9 @@ _MARK, _HISTORY = "<u4", "<u8"
 class _Table(BaseModel):
     model_config = ConfigDict(strict=True)
 
+    trips: NonNegativeInt = 0
     until: date | None = None
+    fitted: bool = False
     unrecorded: list[str] = []
     marks: str = ""
     histories: str = ""
@@ -32,8 +34,11 @@ def learned_lines(learned: Learned) -> Iterator[str]:
         return
     yield "# Digests of the trips that this world has learned from, so that they are not scored."
     yield "[learned]"
+    yield f"trips = {learned.trips}"
     if learned.until:
         yield f"until = {learned.until}"
+    if learned.fitted:
+        yield "fitted = true"
     if learned.unrecorded:
         yield f"unrecorded = {json.dumps(sorted(learned.unrecorded))}"
     for name, kind in (("marks", _MARK), ("histories", _HISTORY)):
@@ -55,4 +60,11 @@ def read_learned(file: TomlFile, assumptions: Mapping[str, Assumption]) -> Learn
     except ValueError:
         text = "[learned] is not as it was written. Restore the file, or fit the world again."
         raise file.error(["learned"], text) from None
-    return Learned(frozenset(marks.tolist()), histories, table.until, frozenset(table.unrecorded))
+    return Learned(
+        frozenset(marks.tolist()),
+        histories,
+        table.trips,
+        table.until,
+        table.fitted,
+        frozenset(table.unrecorded),
+    )

@@ -13,6 +13,7 @@ from smtom.bdi.assumptions.base import Assumption
 from smtom.bdi.maps.places import Places
 from smtom.bdi.world import ROLES, World
 from smtom.io.worlds.formats import FORMAT
+from smtom.io.worlds.learned import learned_lines
 
 _TRUTH = "Which things are really closed. It is drawn for each spell, and logs give it."
 _ELSEWHERE = ["elsewhere = true  # Trips may end at no listed place, and then have this goal."]
@@ -50,7 +51,7 @@ def world_text(world: World, map_name: str | None) -> str:
         lines += ["[barriers]", *_pairs(world.places.named_barriers()), ""]
     for role, assumption in world.assumptions.items():
         lines += [*_assumption(role, assumption), *_other_kinds(role, assumption), ""]
-    return "\n".join(lines)
+    return "\n".join([*lines, *learned_lines(world.learned)])
 
 
 def _rows(places: Places, *, with_nodes: bool) -> Iterator[dict[str, Any]]:
