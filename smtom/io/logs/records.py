@@ -125,7 +125,7 @@ class _Trips:
         self._cells = cells
         if not self._headings.issuperset(row) and len(self._headings) < 100:  # This is slow.
             self._check_headings(line, row)
-        name = _agent_id(row)
+        name = agent_id(row)
         # Any one id may end in zeros, but a spreadsheet does it to all, and so to the first.
         if not self.agents and (cut := [c for c in cells if _FIFTEEN_DIGITS.fullmatch(str(c))]):
             self._warn("digits", line, f"if a spreadsheet saved this, {lost_digits(cut[0])}")
@@ -237,7 +237,8 @@ def _extend(agent: _Agent, record: Record, line: int, row: Row) -> None:
 _name = lru_cache(maxsize=4096)(as_name)  # Row after row repeats a name.
 
 
-def _agent_id(row: Row) -> str | int:
+def agent_id(row: Row) -> str | int:
+    """The agent that a row names."""
     if "agent" not in row:
         raise SmtomError(
             f'the trip has no "agent_id", only {listed(row)}. Add it, or name the key that holds '

@@ -63,7 +63,7 @@ class Entry(NamedTuple):
                 degrees = as_degrees(text["lon"], "lon"), as_degrees(text["lat"], "lat")
             except SmtomError as error:
                 raise SmtomError(f"{where}: {error}") from None
-        elif not text["node"] and (geometry := _geometry(where, cells)) is None:
+        elif not text["node"] and (geometry := geometry_of(where, cells)) is None:
             raise SmtomError(f"{where}: give the place {text['id']!r} a node, or lat and lon.")
         area = as_list(cells["area_nodes"]) if text["area_nodes"] else ()
         node = text["node"] or None
@@ -151,7 +151,8 @@ def _features(path: Path) -> list[Any]:
     return rows
 
 
-def _geometry(where: str, cells: Mapping[str, Any]) -> shapely.Geometry | None:
+def geometry_of(where: str, cells: Mapping[str, Any]) -> shapely.Geometry | None:
+    """The shape that a row gives as `geometry`, or as `x` and `y`; None if it has neither."""
     if (given := cells.get("geometry")) is None:
         if cells.get("x") is None or cells.get("y") is None:
             return None
