@@ -76,13 +76,12 @@ def test_nuts(case):
 
 
 def test_a_pickled_program_has_the_same_density(case):
+    def density(program):
+        with seeded(0), pyro.condition(data={"belief_0": torch.ones(3).double()}):
+            return pyro.poutine.trace(program).get_trace().log_prob_sum()
+
     program = smtom.conditioned(case[0], case[1].select(np.arange(2)))
-    with seeded(0), pyro.condition(data={"belief_0": torch.ones(3).double()}):
-        trace = pyro.poutine.trace(program).get_trace()
-    copy = pyro.poutine.replay(pickle.loads(pickle.dumps(program)), trace)
-    with pyro.condition(data={"belief_0": torch.ones(3).double()}):
-        again = pyro.poutine.trace(copy).get_trace()
-    assert -np.inf < again.log_prob_sum() == trace.log_prob_sum()
+    assert -np.inf < density(pickle.loads(pickle.dumps(program))) == density(program)
 
 
 @pytest.mark.parametrize("make", [tiny_world, seeing])
