@@ -7,10 +7,13 @@ from functools import partial
 from typing import Protocol
 
 import numpy as np
+from scipy.special import log_softmax, softmax
 
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
 from smtom.errors import UnsupportedError
+
+_LEAST_LOG = -700.0  # Of a probability that a float holds in full.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class Attribution:
             node, after looking and choosing, if asked for.
         hindsight: [trip, ...] `closed`, `desire` and each trait before the trip, given the agent's
             whole log, if asked for.
+        log_goal: the logarithms of `goal`, if some of it is too small for a float. Scores use it.
     """
 
     goal: np.ndarray
@@ -36,6 +40,14 @@ class Attribution:
     traits: dict[str, np.ndarray] = field(default_factory=dict)
     now: dict[str, np.ndarray] = field(default_factory=dict)
     hindsight: dict[str, np.ndarray] = field(default_factory=dict)
+    log_goal: np.ndarray | None = None
+
+    @classmethod
+    def of_logits(cls, logits: np.ndarray) -> "Attribution":
+        """Goals alone, from unnormalised log-probabilities [trip, reveal, place]."""
+        logs = log_softmax(logits, axis=-1)
+        underflows = (np.isfinite(logs) & (logs < _LEAST_LOG)).any()
+        return cls(softmax(logits, axis=-1), log_goal=logs if underflows else None)
 
     def __repr__(self) -> str:
         shown = (

@@ -5,7 +5,6 @@ from functools import cached_property, lru_cache
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import softmax
 
 from smtom.bdi.logs import Trips
 from smtom.bdi.maps.places import Places
@@ -63,7 +62,7 @@ class Informed:
             steps = np.where(edges[:, None] >= 0, self._step_log_probs[edges], 0.0)  # Or a pause.
             walked.append(np.pad(steps.cumsum(0), ((1, 0), (0, 0)))[cuts - 1])
         prior = np.log1p(_context_visits(self.world, trips, self.seed))
-        return Attribution(softmax(prior[:, None] + np.stack(walked), axis=-1))
+        return Attribution.of_logits(prior[:, None] + np.stack(walked))
 
 
 @lru_cache(1)

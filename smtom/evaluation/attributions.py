@@ -17,14 +17,15 @@ from smtom.bdi.traits import summary
 from smtom.bdi.world import World
 from smtom.btom.oracle import oracle
 from smtom.io.logs.answers import thing_axis, trait_axes, variables
+from smtom.stats.metrics import log_of
 from smtom.workers import SERIAL, Workers
 
 REVEALS = (0.25, 0.5, 0.75, 1.0)
 
 
-def default_reveals(hold_last: float) -> Sequence[float]:
+def default_reveals(held_back: bool) -> Sequence[float]:
     """Held-out trips are predicted, so they are scored from the start alone, and never whole."""
-    return (0.0, *REVEALS[:-1]) if hold_last else REVEALS
+    return (0.0, *REVEALS[:-1]) if held_back else REVEALS
 
 
 def attribute(
@@ -69,6 +70,9 @@ def as_dataset(
     each = [variables(world, part) for part in parts]
     for name, (axes, _) in each[0].items():
         dataset[name] = axes, np.concatenate([own[name][1] for own in each])
+    if any(part.log_goal is not None for part in parts):
+        logs = [log_of(part.goal) if part.log_goal is None else part.log_goal for part in parts]
+        dataset["log_goal"] = dataset.goal.dims, np.concatenate(logs)
     return dataset
 
 

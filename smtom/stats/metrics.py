@@ -21,15 +21,29 @@ def top_k(probabilities: ArrayLike, truth: ArrayLike, k: int) -> np.ndarray:
     return (ahead.sum(axis=-1) < k) & (own[..., 0] > 0)
 
 
-def log_loss(probabilities: ArrayLike, truth: ArrayLike) -> np.ndarray:
-    """[...] −log probabilities[..., truth] in nats; infinite for a truth that was ruled out."""
+def log_of(probabilities: ArrayLike) -> np.ndarray:
+    """Logarithms, with −inf at zero."""
     with np.errstate(divide="ignore"):
-        return 0.0 - np.log(_probability_of(np.asarray(probabilities), np.asarray(truth)))
+        return np.asarray(np.log(probabilities))
 
 
-def kl(p: ArrayLike, q: ArrayLike) -> np.ndarray:
-    """[...] KL(p ‖ q) in nats, over the last axis; infinite where q rules out what p allows."""
-    return rel_entr(np.asarray(p, float), np.asarray(q, float)).sum(axis=-1).clip(min=0)
+def log_loss(probabilities: ArrayLike, truth: ArrayLike, *, logs: bool = False) -> np.ndarray:
+    """[...] −log probabilities[..., truth] in nats; infinite for a truth that was ruled out.
+
+    With `logs`, the probabilities are given as their logarithms.
+    """
+    own = _probability_of(np.asarray(probabilities), np.asarray(truth))
+    return 0.0 - (own if logs else log_of(own))
+
+
+def kl(p: ArrayLike, q: ArrayLike, *, logs: bool = False) -> np.ndarray:
+    """[...] KL(p ‖ q) in nats, over the last axis; infinite where q rules out what p allows.
+
+    With `logs`, q is given as its logarithms.
+    """
+    p, q = np.asarray(p, float), np.asarray(q, float)
+    terms = rel_entr(p, 1) - p * np.where(p > 0, q, 0) if logs else rel_entr(p, q)
+    return terms.sum(axis=-1).clip(min=0)
 
 
 def total_variation(p: ArrayLike, q: ArrayLike) -> np.ndarray:
