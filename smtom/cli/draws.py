@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from smtom.cli import options
+from smtom.cli import options, runs
 from smtom.cli.printing import print_json, print_table
 
 
@@ -20,6 +20,7 @@ from smtom.cli.printing import print_json, print_table
 )
 @options.engine
 @options.run
+@runs.uncorrected
 @options.world
 @options.log
 @options.seed
@@ -30,26 +31,30 @@ def draws(
 ) -> None:
     """Save posterior draws of an agent's character, preferences and beliefs, for ArviZ.
 
-    With --run they are from its guide, which only approximates the posterior.
+    With --run, its guide proposes the draws, and the model's density resamples them. Where that
+    fails, the sampler draws them.
     """
     from smtom.evaluation.draws import convergence, posterior_draws, write_draws
     from smtom.files import refuse_existing
 
     refuse_existing(out, overwrite=overwrite)
-    run = options.get_run(given)
+    run, uncorrected = options.get_run(given), runs.is_uncorrected(given)
     world = options.get_world(given, run)
     log = options.get_log(given, log_file, world)
     posterior, workers = options.get_posterior(given, world), options.get_workers(given)
-    drawn = posterior_draws(posterior, log, agent, run=run, workers=workers)
+    drawn = posterior_draws(
+        posterior, log, agent, run=run, uncorrected=uncorrected, workers=workers
+    )
+    drawn_by = drawn["posterior"].attrs["drawn_by"]
     write_draws(drawn, out, overwrite=overwrite)
     checks = convergence(drawn)
     shares = drawn["posterior"]["character"].mean(("chain", "draw")).to_series().to_dict()
     if as_json:
-        print_json(
-            {"file": str(out), "character": shares, "convergence": checks.to_dict("records")}
-        )
+        found = {"file": str(out), "drawn_by": drawn_by, "character": shares}
+        print_json(found | {"convergence": checks.to_dict("records")})
         return
-    click.echo(f"Wrote {posterior.chains} chains of {posterior.particles:,} draws to {out}.\n")
+    amount = f"{posterior.chains} chains of {posterior.particles:,} draws"
+    click.echo(f"Wrote {amount} to {out}, from the {drawn_by}.\n")
     print_table([["character", "probability"], *([n, f"{p:.3f}"] for n, p in shares.items())])
     click.echo()
     rows = [

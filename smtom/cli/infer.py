@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from smtom.cli import options
+from smtom.cli import options, runs
 from smtom.cli.printing import on_terminal, print_json, print_table, save_afterwards
 
 _COLUMNS = {  # The heading of each field, and how many of its likeliest entries are shown.
@@ -36,6 +36,7 @@ _COLUMNS = {  # The heading of each field, and how many of its likeliest entries
     "--hindsight", is_flag=True, help="Also the mind before each trip, given the whole log."
 )
 @options.run
+@runs.uncorrected
 @click.option(
     "--correct",
     is_flag=True,
@@ -56,25 +57,31 @@ def infer(
 ) -> None:
     """Attribute a goal, closures and a desire to each trip of a log.
 
-    The posterior answers, unless --run names a network.
+    The posterior answers. With --run, a network answers the trips that it trusts itself with.
     """
     if given["correct"] and not given["run_folder"]:
         raise click.UsageError("--correct needs a network to correct, as --run.")
+    if given["correct"] and given["uncorrected"]:
+        raise click.UsageError("Give --correct or --uncorrected, not both.")
     with _long_lived():
         from smtom.bdi.observer import Observer
         from smtom.evaluation import inference
+        from smtom.evaluation.guarded import Guarded
         from smtom.files import refuse_existing
 
         if out:
             refuse_existing(out, overwrite=given["overwrite"])
-        run = options.get_run(given)
+        run, uncorrected = options.get_run(given), runs.is_uncorrected(given)
         world = options.get_world(given, run)
     log = options.get_log(given, log_file, world)
-    observer: Observer = run or options.get_posterior(given, world)
+    posterior = options.get_posterior(given, world)
+    observer: Observer = posterior
     if run and given["correct"]:
         from smtom.evaluation.corrected import Corrected
 
-        observer = Corrected(run, options.get_posterior(given, world))
+        observer = Corrected(run, posterior)
+    elif run:
+        observer = Guarded.of(run, posterior, uncorrected=uncorrected)
     found = inference.infer(
         observer,
         log,
@@ -103,11 +110,21 @@ def infer(
             f"answered {fell_back:,} of {found.sizes['trip']:,} trips.",
             err=True,
         )
+    if "doubt" in found and not found["trusted"].all():
+        click.echo(_doubts(found["doubt"].values, uncorrected=uncorrected), err=True)
     if run is None:
         errors = (
             f"{n} {float(found[f'{n}_error'].mean()):.4f}" for n in ("goal", "closed", "desire")
         )
         click.echo(f"Mean Monte Carlo error: {', '.join(errors)}", err=True)
+
+
+def _doubts(doubts: Any, *, uncorrected: bool) -> str:
+    from smtom.amortized.networks.familiarity import doubts_in_words
+
+    count = int((doubts != "").reshape(len(doubts), -1).any(1).sum())
+    what = "The network does not trust its answers to" if uncorrected else "The posterior answered"
+    return f"{what} {count:,} of {len(doubts):,} trips: {doubts_in_words(doubts)}."
 
 
 @contextmanager
@@ -129,11 +146,11 @@ def _table(records: list[dict[str, Any]], traits: Iterable[str]) -> list[list[st
     plain = [name for name in ("reveal", *traits) if isinstance(records[0].get(name), float)]
     rows = [["agent", "trip", *plain, *(heading for heading, _ in shares.values())]]
     if doubted := any(record.get("doubt") for record in records):
-        rows[0].append("unfamiliar")
+        rows[0] += ["unfamiliar", "answered by"]
     for record in records:
         numbers = (f"{record[name]:.3g}" for name in plain)
         ranked = (_top(record[name], count) for name, (_, count) in shares.items())
-        doubt = [record["doubt"]] if doubted else []
+        doubt = [record["doubt"], record["answered_by"]] if doubted else []
         rows.append([str(record["agent_id"]), str(record["trip"]), *numbers, *ranked, *doubt])
     return rows
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from smtom.cli import options
+from smtom.cli import options, runs
 from smtom.cli.printing import print_json
 from smtom.errors import SmtomWarning
 
@@ -24,6 +24,7 @@ from smtom.errors import SmtomWarning
     help="Carry on from this file if it exists, and add each accepted event to it.",
 )
 @options.run
+@runs.uncorrected
 @options.world
 @options.seed
 @options.effort
@@ -38,11 +39,13 @@ def watch(now: bool | None, state: Path | None, **given: Any) -> None:
 
     A bad event gets a line with "error", and changes nothing.
     """
+    from smtom.evaluation.guarded import Guarded
     from smtom.io.logs.stream import watch as answers
 
-    run = options.get_run(given)
+    run, uncorrected = options.get_run(given), runs.is_uncorrected(given)
     world = options.get_world(given, run)
-    observer = run or options.get_posterior(given, world)
+    posterior = options.get_posterior(given, world)
+    observer = Guarded.of(run, posterior, uncorrected=uncorrected) if run else posterior
     chosen: dict[str, Any] = {} if now is None else {"now": now}
     observer.watch("", **chosen)  # What the observer cannot do is refused before any event.
     errors = 0

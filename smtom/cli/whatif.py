@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from smtom.cli import options
+from smtom.cli import options, runs
 from smtom.cli.printing import on_terminal, paragraphs, print_json, print_table, save_afterwards
 
 _DISTRIBUTIONS = ("before", "after", "exact_before", "exact_after")
@@ -53,6 +53,7 @@ def _weights(_context: click.Context, _option: click.Parameter, text: str | None
 @click.option("--trip", type=click.IntRange(0), help="Ask about this trip alone, counted from 0.")
 @options.reveal
 @options.run
+@runs.uncorrected
 @click.option("--out", type=options.NEW_FOLDER, help="Also draw the maps, into this folder.")
 @options.overwrite
 @options.world
@@ -64,7 +65,7 @@ def _weights(_context: click.Context, _option: click.Parameter, text: str | None
 def whatif(log_file: Path, out: Path | None, overwrite: bool, as_json: bool, **given: Any) -> None:
     """Edit a belief or a desire, and show each trip's goal before and after.
 
-    The posterior answers. With --run, a network answers beside it.
+    The posterior answers. With --run, a network answers beside it, where it trusts itself.
     """
     from smtom import files
     from smtom.evaluation import whatif as study
@@ -79,7 +80,7 @@ def whatif(log_file: Path, out: Path | None, overwrite: bool, as_json: bool, **g
         raise click.UsageError("Give an edit: --close, --open, --want, --desire or --really-close.")
     if out is not None:
         files.refuse_existing(out, overwrite=overwrite)
-    run = options.get_run(given)
+    run, uncorrected = options.get_run(given), runs.is_uncorrected(given)
     world = options.get_world(given, run)
     log = options.get_log(given, log_file, world)
     posterior = options.get_posterior(given, world)
@@ -88,6 +89,7 @@ def whatif(log_file: Path, out: Path | None, overwrite: bool, as_json: bool, **g
         log,
         want=wants[0] if wants else None,
         posterior=posterior,
+        uncorrected=uncorrected,
         workers=options.get_workers(given),
         progress=on_terminal(),
         **edits,
@@ -103,6 +105,8 @@ def whatif(log_file: Path, out: Path | None, overwrite: bool, as_json: bool, **g
         names = [name for name in _DISTRIBUTIONS if name in found]
         notes = [*map(note, found.status.values, found.dropped.values)]
         (_print_places if len(notes) == 1 else _print_trips)(found, names, notes)
+    if "answered_by" in found and (exact := int((found.answered_by == "posterior").sum())):
+        click.echo(f"Trips that the posterior answered in the run's place: {exact}", err=True)
     answered = found.error.values[found.status.values == study.ANSWERED]
     error = f"; mean Monte Carlo error {answered.mean():.4f}" if len(answered) else ""
     click.echo(f"Trips with an exact answer: {len(answered)} of {len(found.trip)}{error}", err=True)

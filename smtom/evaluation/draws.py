@@ -12,7 +12,6 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-import torch
 import xarray as xr
 
 from smtom import files
@@ -22,8 +21,8 @@ from smtom.bdi.world import World
 from smtom.btom.engines import MindDraws
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError, SmtomWarning
+from smtom.evaluation.resampling import guide_draws, resampled_draws
 from smtom.io.logs.answers import thing_axis, trait_axes
-from smtom.randomness import seeded, threads
 from smtom.workers import SERIAL, Workers
 
 HIGHEST_R_HAT = 1.01
@@ -36,6 +35,7 @@ def posterior_draws(
     agent: str | int | None = None,
     *,
     run: Run | None = None,
+    uncorrected: bool = False,
     workers: Workers = SERIAL,
 ) -> xr.DataTree:
     """Draws of an agent's mind given all of its trips, except a last one that is under way.
@@ -48,7 +48,10 @@ def posterior_draws(
 
     Args:
         agent: its id, which can be left out if the log has no other.
-        run: draw from its guide in place of the sampler, as many draws and with the same seed.
+        run: propose draws by its guide, and resample them by the model's density. The sampler
+            draws instead if the run does not trust itself with this log, or if the weights fail.
+            The attribute `drawn_by` is "resampled guide" or "sampler".
+        uncorrected: keep the guide's draws as they are. `drawn_by` is then "guide".
     """
     require_log(log, posterior.world.places)
     world, trips = posterior.world, _finished_trips(log, agent)
@@ -58,12 +61,13 @@ def posterior_draws(
             f"The draws of {len(trips):,} trips would take over {MOST_ENTRIES / 1e6:.0f} MB. "
             "Use fewer --particles or --chains."
         )
-    numbers = range(posterior.chains)
-    if run is None:
-        chains = list(workers.map(partial(chain_draws, posterior, trips), zip(numbers)))
-    else:
+    chains, drawn_by = None, "guide" if uncorrected else "resampled guide"
+    if run is not None:
         run.require(world)
-        chains = [_guided(run, posterior, trips, number) for number in numbers]
+        chains = (guide_draws if uncorrected else resampled_draws)(run, posterior, trips)
+    if chains is None:
+        tasks, drawn_by = zip(range(posterior.chains)), "sampler"
+        chains = list(workers.map(partial(chain_draws, posterior, trips), tasks))
     each = [_variables(world, draws) for draws in chains]
     variables = {
         n: (axes, np.stack([own[n][1] for own in each])) for n, (axes, _) in each[0].items()
@@ -82,7 +86,7 @@ def posterior_draws(
         attrs={
             "agent": str(trips.agent),
             "seed": str(posterior.seed),
-            "drawn_by": "guide" if run else "sampler",
+            "drawn_by": drawn_by,
             "inference_library": "smtom",
             "inference_library_version": version("smtom"),
         },
@@ -155,17 +159,6 @@ def _finished_trips(log: Log, agent: str | int | None) -> Trips:
         raise SmtomError(f"{trips.where(0)}: the agent has no finished trip to draw a mind from.")
     warnings.warn("The trip that is still under way is left out.", SmtomWarning, stacklevel=3)
     return trips.select(np.arange(len(trips) - 1))
-
-
-def _guided(run: Run, posterior: Posterior, trips: Trips, number: int) -> MindDraws:
-    with seeded(posterior.seed, trips.agent, number), threads(1):
-        drawn = run.proposal(trips).sample(posterior.particles)
-    desire, belief = (
-        torch.stack([facts[name].expand(posterior.particles, -1) for facts in drawn.facts], 1)
-        for name in ("desire", "belief")
-    )
-    belief = belief.bool() if belief.equal(belief.round()) else belief.float()
-    return MindDraws(drawn.sites, desire if run.world.desire_varies else desire[:, 0], belief)
 
 
 def _variables(world: World, draws: MindDraws) -> dict[str, tuple[list[str], np.ndarray]]:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from smtom.amortized.networks.familiarity import warn_of_doubts
 from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Log, require_log
 from smtom.bdi.observer import Observer
+from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError
 from smtom.evaluation.attributions import attribute
+from smtom.evaluation.guarded import Guarded
 from smtom.evaluation.misfit import warn_of_misfit
 from smtom.io.logs.answers import fields
 from smtom.workers import SERIAL, Workers
@@ -24,23 +25,29 @@ def infer(
     reveal: float | Sequence[float] = 0.5,
     now: bool = False,
     hindsight: bool = False,
+    posterior: Posterior | None = None,
+    uncorrected: bool = False,
     workers: Workers = SERIAL,
     progress: bool = False,
 ) -> xr.Dataset:
     """`goal`, `closed`, `desire` and each trait by a `Posterior` or a run, in the log's order.
 
     Each has the axis `trip`. The coordinate `true_goal` is where each trip ended, or None. A run
-    adds `trusted` and `doubt`, and warns once of trips unlike those that it was trained on.
+    adds `trusted` and `doubt`. The posterior answers the trips that it does not trust, and
+    `answered_by` is "network" or "posterior".
 
     Args:
         reveal: the share of each trip that is shown. Several give a `reveal` axis, in one pass.
         now: also `intention`, `closed_now`, `desire_now` and `<trait>_now`, at the prefix's end.
         hindsight: also `closed_hindsight`, `desire_hindsight` and `<trait>_hindsight`: the mind
             before each trip, given the agent's whole log.
+        posterior: the one behind a run, if not the default.
+        uncorrected: give a run's own answers, even where it does not trust them.
     """
     if not hasattr(observer, "world"):
         raise SmtomError("Give an observer first, such as smtom.Posterior(world) or a run.")
-    workers = SERIAL if isinstance(observer, Run) else workers  # It is quicker than starting them.
+    if isinstance(observer, Run):
+        observer = Guarded.of(observer, posterior, uncorrected=uncorrected)
     if not (reveals := list(dict.fromkeys(np.ravel(reveal).tolist()))):
         raise SmtomError("Give at least one reveal.")
     require_log(log, observer.world.places)
@@ -48,9 +55,7 @@ def infer(
     found = attribute(
         observer, log, reveals, now=now, hindsight=hindsight, workers=workers, progress=progress
     )
-    if "doubt" in found:
-        warn_of_doubts(found["doubt"].values)
-    elif isinstance(observer, Run):
+    if isinstance(observer, Guarded) and "trusted" not in found:
         found.attrs["trusted"] = "unknown"
     ends = np.array([*observer.world.places.ids, None], dtype=object)
     found.coords["true_goal"] = "trip", ends[np.concatenate([trips.goals for trips, _ in log])]

@@ -19,10 +19,12 @@ from smtom.btom.counterfactuals import QUESTIONS, Edit, answer, standing
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError, UnsupportedError
 from smtom.evaluation.attributions import frame
+from smtom.evaluation.guarded import NETWORK, POSTERIOR
 from smtom.randomness import seeded
 from smtom.workers import SERIAL, Workers
 
 ANSWERED, IMPOSSIBLE, NO_GOAL = "answered", "impossible prefix", "no goal"
+_SOURCES = ("trusted", "doubt", "answered_by")
 Want = str | Mapping[str, float] | Sequence[float] | np.ndarray
 
 
@@ -40,6 +42,7 @@ def whatif(
     agent: str | int | None = None,
     trip: int | None = None,
     posterior: Posterior | None = None,
+    uncorrected: bool = False,
     workers: Workers = SERIAL,
     progress: bool = False,
 ) -> xr.Dataset:
@@ -56,6 +59,7 @@ def whatif(
         agent: ask about this agent alone.
         trip: ask only about trips with this number.
         posterior: the exact observer to set beside a run.
+        uncorrected: give a run's own answers, even for the trips that it does not trust.
 
     Returns:
         `before` and `after` [trip, place], NaN where there is no answer. With a run they are the
@@ -63,6 +67,8 @@ def whatif(
         always the posterior's: `status` ("answered", "impossible prefix" or "no goal"), `dropped`
         (the share of minds left with no goal) and `error` (Monte Carlo, in total variation).
         Under "replan" with an edit, `unedited` is the posterior's answer without it.
+        For a trip that a run does not trust, `before` and `after` are the posterior's too, and
+        `answered_by` [trip] says so.
     """
     if not isinstance(observer, Posterior | Run):
         raise UnsupportedError(
@@ -105,20 +111,25 @@ def whatif(
     dropped = np.concatenate([part.dropped[:, 0].ravel() for part in answers]).clip(0, 1)
     nodes = [standing(trips, seen) for (trips, _), seen in zip(log, cuts, strict=True)]
 
-    goals = {"before": before, "after": after}
+    goals, sources = {"before": before, "after": after}, {}
     if run is not None:
         readings = [
             run.read(trips, seen, seed=run.seed) for (trips, _), seen in zip(log, cuts, strict=True)
         ]
         edited = map(partial(read_edited, edit=edit, question=question), readings, nodes)
-        goals = {
+        own = {
             "before": np.vstack([reading.goal()[:, 0] for reading in readings]),
             "after": np.vstack([part[:, 0] for part in edited]),
-        } | {f"exact_{name}": values for name, values in goals.items()}
+        }
+        sources = _sources(readings, uncorrected=uncorrected)
+        replaced = sources["answered_by"][:, None] == POSTERIOR
+        own = {name: np.where(replaced, goals[name], values) for name, values in own.items()}
+        goals = own | {f"exact_{name}": values for name, values in goals.items()}
     failure = np.where(dropped > 1 - 1e-9, NO_GOAL, IMPOSSIBLE)
     found = frame(world, log).assign(
         {name: (("trip", "place"), values) for name, values in goals.items()},
     )
+    found = found.assign({name: ("trip", values) for name, values in sources.items()})
     if len(edits) > 1:
         found["unedited"] = ("trip", "place"), np.vstack([one.after[:, 1, 0, 0] for one in answers])
     found["status"] = "trip", np.where(np.isnan(after[:, 0]), failure, ANSWERED)
@@ -145,6 +156,7 @@ def records(found: xr.Dataset, world: World) -> Iterator[dict[str, Any]]:
             shares = dict(zip(world.places.ids, columns[name][row].tolist(), strict=True))
             record[name] = None if np.isnan(columns[name][row]).any() else shares
         record |= {name: columns[name][row].item() for name in ("status", "dropped", "error")}
+        record |= {name: columns[name][row].item() for name in _SOURCES if name in found}
         if record["question"] == "replan":
             route = planned_route(world, int(columns["node"][row]), columns["after"][row])
             record["route"] = [world.streets.json_ids[node] for node in route] or None
@@ -197,6 +209,14 @@ def read_edited(reading: Reading, nodes: np.ndarray, edit: Edit, question: str) 
         return reading.goal(desire=desire, belief=belief)
     choice = np.stack([reading.choice(at, desire=desire, belief=belief) for at in nodes.T], 1)
     return np.where(choice.any(-1, keepdims=True), choice, np.nan)
+
+
+def _sources(readings: Sequence[Reading], *, uncorrected: bool) -> dict[str, np.ndarray]:
+    """[trip] `answered_by`, and `trusted` and `doubt` if the run can tell."""
+    each = [reading.trust() for reading in readings]
+    found = {name: np.concatenate([own[name][:, 0] for own in each]) for name in each[0]}
+    trusted = found.get("trusted", np.ones(sum(len(own.start) for own in readings), bool))
+    return found | {"answered_by": np.where(trusted | uncorrected, NETWORK, POSTERIOR)}
 
 
 def _entries(places: Places, close: Iterable[str], open: Iterable[str]) -> np.ndarray | None:

@@ -1,7 +1,6 @@
 """A run as q(mind | log): drawn from, scored, used by Pyro, corrected, and doubted."""
 
 import json
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +19,6 @@ from smtom import (
     Posterior,
     Run,
     Settings,
-    SmtomWarning,
     UnsupportedError,
     conditioned,
     infer,
@@ -145,7 +143,9 @@ def test_the_commands_correct_and_draw(cli, run, world, log, tmp_path):
     assert json.loads(line)["khat"] <= 0.7
     assert "needs a network" in cli("infer", path, "--correct", fails=True).stderr
 
-    cli("draws", path, "--run", run.path, "--chains", 2, "--out", tmp_path / "a.nc")
+    cli(
+        "draws", path, "--run", run.path, "--uncorrected", "--chains", 2, "--out", tmp_path / "a.nc"
+    )
     drawn = xr.load_datatree(tmp_path / "a.nc")["posterior"].mean(("chain", "draw"))
     sites = run.sample(log[0].trips, 2000)
     believed = torch.stack([sites[f"belief_{trip // 3 * 3}"].mean(0) for trip in range(6)])
@@ -165,19 +165,16 @@ def test_runs_without_a_guide_say_so(world, log, trips):
 
 
 def test_ordinary_trips_are_trusted(run, world):
-    with warnings.catch_warnings(action="ignore", category=SmtomWarning):
-        assert infer(run, draw(world, 20, [4] * 4).log(world)).trusted.mean() >= 0.95
+    assert infer(run, draw(world, 20, [4] * 4).log(world), uncorrected=True).trusted.mean() >= 0.95
 
 
-def test_unfamiliar_trips_are_doubted_in_one_warning(run, world, trips):
+def test_each_kind_of_unfamiliar_trip_is_doubted(run, world, trips):
     elsewhere = world.replace(start=NodeStart(weights={"6": 1}))
     long = draw(world, 1, [4] * 55).log(world)[0].trips
     to_and_fro = [np.array([12, 13, 14, 15]), np.array([15, 14, 13, 12])] * 20
     odd = replace(long.select(np.arange(40)), paths=to_and_fro, goals=np.array([5, 4] * 20))
     log = [*draw(elsewhere, 1, [2]).log(world), Agent(replace(long, agent="long"), Labels())]
-    with pytest.warns(SmtomWarning, match=r'2 start where .*kind = "nodes".*--correct') as caught:
-        found = infer(run, log)
-    assert len(caught) == 1
+    found = infer(run, log, uncorrected=True)
     assert list(found.doubt[found.agent == "agent_0"]) == ["start"] * 2
     assert found.doubt[found.agent == "long"][-1] == "length"
     assert run(odd, np.ones((40, 1), int)).extras["doubt"][-1, 0] == "tastes"

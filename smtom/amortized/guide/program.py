@@ -20,7 +20,7 @@ from smtom.amortized.networks.features import Logs, online_batch
 from smtom.amortized.networks.numerics import single_precision
 from smtom.bdi.conditioned import before_trip, observed_mind, observed_trip
 from smtom.bdi.facts import Facts
-from smtom.bdi.handlers import Site, SiteHandler
+from smtom.bdi.handlers import Site, SiteHandler, is_deterministic
 from smtom.bdi.logs import Trips
 from smtom.bdi.simulate import on_its_own
 from smtom.bdi.world import World
@@ -43,6 +43,7 @@ class Proposed(NamedTuple):
     mind: Facts  # [draw]
     facts: list[Facts]  # [trip][draw] before each, if beliefs were drawn
     log_ratio: Tensor  # [draw] log prior − log q
+    log_likelihood: Tensor  # [draw] of the trips, if it was asked for
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +79,13 @@ class Proposal:
         """The proposal given only the trips before one."""
         return replace(self, trips=self.trips.select(np.arange(trip)))
 
-    def sample(self, draws: int, *, beliefs: bool = True) -> Proposed:
-        """Draw minds by torch's generator, with or without their beliefs."""
+    def sample(self, draws: int, *, beliefs: bool = True, scored: bool = False) -> Proposed:
+        """Draw minds by torch's generator, with or without their beliefs and their likelihood."""
         trips = self.trips if beliefs else self.trips.select(np.arange(0))
-        with torch.no_grad(), on_its_own(), pyro.plate("draws", draws), _Proposing(self) as run:
+        run = _Proposing(self, scored=scored)
+        with torch.no_grad(), on_its_own(), pyro.plate("draws", draws), run:
             mind, facts = replay(self.guide.world, trips)
-        return Proposed(run.sites, mind, facts, run.log_prior - run.log_q)
+        return Proposed(run.sites, mind, facts, run.log_prior - run.log_q, run.log_likelihood)
 
     def log_prob(self, sites: Mapping[str, Tensor]) -> Tensor:
         """[draw] log q of values [draw, ...] for each site that `sample` proposes."""
@@ -115,23 +117,29 @@ class _Proposing(SiteHandler):
         sites: the value of each proposed site.
         log_q: the log density of those values under the proposal.
         log_prior: and under the program.
+        log_likelihood: the log density of what is observed, if it is `scored`.
     """
 
-    def __init__(self, proposal: Proposal, given: Mapping[str, Tensor] | None = None) -> None:
+    def __init__(
+        self, proposal: Proposal, given: Mapping[str, Tensor] | None = None, *, scored: bool = False
+    ) -> None:
         super().__init__()
+        self._scored = scored
         self._proposal, self._guide, self._given = proposal, proposal.guide, given
         self._evidence = Evidence(*(part[len(proposal.trips)] for part in proposal.evidence))
         self._waiting: dict[str, TorchDistribution] = {}
         self._priors: dict[str, TorchDistribution] = {}
         self._desire = torch.zeros(0)
         self.sites: dict[str, Tensor] = {}
-        self.log_q = self.log_prior = torch.zeros((), dtype=torch.float64)
+        self.log_q = self.log_prior = self.log_likelihood = torch.zeros((), dtype=torch.float64)
 
     def before_sample(self, site: Site) -> None:
         name = site["name"]
         if site["is_observed"]:
             if name == "desire" or name.removeprefix("desire_").isdigit():
                 self._desire = site["value"]
+            if self._scored and not is_deterministic(site):
+                self.log_likelihood = self.log_likelihood + site["fn"].log_prob(site["value"])
             site["stop"] = True
         elif name != "home" and not name.removeprefix("goal_").isdigit():
             self._priors[name], site["fn"] = site["fn"], self._propose(name, site["fn"])

@@ -4,7 +4,6 @@ It counts what training showed, and so never needs the right answer. A question 
 of a few scores is beyond what all but a small share of fresh simulations reach.
 """
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple, cast
@@ -19,7 +18,6 @@ from smtom.amortized.networks.counts import totals
 from smtom.amortized.networks.features import feature_widths
 from smtom.amortized.networks.prior import prior_minds
 from smtom.bdi.world import World
-from smtom.errors import SmtomWarning
 
 _PAIRS = 65_521  # Slots for the pairs of a start and an edge, at most. A prime.
 _WELL_KNOWN = 30  # Meetings in training, after which nothing counts as rare.
@@ -29,48 +27,24 @@ class Doubt(NamedTuple):
     """One way of being unfamiliar."""
 
     what: str
-    mend: str
     share: float  # Of ordinary questions, that may be doubted for it.
 
 
 DOUBTS = {
-    "start": Doubt(
-        "start where few training trips did", 'train with [start] kind = "nodes"', 0.002
-    ),
-    "streets": Doubt(
-        "take streets that few training trips did", "train with a stepwise planner", 0.008
-    ),
-    "detour": Doubt(
-        "wander more than training trips did", "fit the planner, and train again", 0.008
-    ),
-    "length": Doubt("come after a longer log or spell than any in training", "split the log", 0.0),
-    "tastes": Doubt(
-        "come after visits that few characters make", "fit them, and train again", 0.012
-    ),
-    "situation": Doubt(
-        "have a time, covariate or truth that training lacked", "simulate it too", 0.0
-    ),
+    "start": Doubt("start where few training trips did", 0.002),
+    "streets": Doubt("take streets that few training trips did", 0.008),
+    "detour": Doubt("wander more than training trips did", 0.008),
+    "length": Doubt("come after a longer log or spell than any in training", 0.0),
+    "tastes": Doubt("come after visits that few characters make", 0.012),
+    "situation": Doubt("have a time, covariate or truth that training lacked", 0.0),
 }
 
 
-def warn_of_doubts(doubts: np.ndarray) -> None:
-    """Say once what was unfamiliar, given the names [trip, ...] that `Familiarity` returned.
-
-    It says nothing of a few doubts of the kinds that ordinary trips also raise.
-    """
+def doubts_in_words(doubts: np.ndarray) -> str:
+    """How many trips were doubted for what, given the names [trip, ...] from `Familiarity`."""
     rows = doubts.reshape(len(doubts), -1).tolist()
     counts = Counter(next(filter(None, row)) for row in rows if any(row))
-    by_chance = sum(doubt.share for doubt in DOUBTS.values()) * len(rows)
-    if counts.total() > 2 * by_chance or counts.keys() & {"start", "length", "situation"}:
-        causes = (
-            f"{n:,} {DOUBTS[name].what} ({DOUBTS[name].mend})" for name, n in counts.most_common()
-        )
-        warnings.warn(
-            f"The network is not to be trusted on {counts.total():,} of {len(rows):,} trips: "
-            f"{'; '.join(causes)}. Until then, pass --correct or drop --run.",
-            SmtomWarning,
-            stacklevel=3,
-        )
+    return "; ".join(f"{n:,} {DOUBTS[name].what}" for name, n in counts.most_common())
 
 
 class Familiarity(nn.Module):

@@ -41,7 +41,7 @@ class Reading:
 
     def attribution(self, *, now: bool = False) -> Attribution:
         """All that the network says."""
-        extras, at_cuts = self._trust(), self._now() if now else {}
+        extras, at_cuts = self.trust(), self._now() if now else {}
         return Attribution(self.goal(), self.closed, self.desire, extras, self.traits, at_cuts)
 
     @property
@@ -121,7 +121,7 @@ class Reading:
             found["desire"] = _shares(now.desire)
         return found
 
-    def _trust(self) -> dict[str, np.ndarray]:
+    def trust(self) -> dict[str, np.ndarray]:
         """[trip, reveal] `trusted` and `Familiarity`'s `doubt`, if the run can tell."""
         if not self.network.familiarity:
             return {}

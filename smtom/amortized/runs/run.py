@@ -1,10 +1,10 @@
 """A trained network with its world, and the folder that holds it. Loading executes nothing."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.torch import load_file
@@ -20,7 +20,7 @@ from smtom.amortized.runs.reading import Reading
 from smtom.amortized.runs.undeclared_start import with_start_embeddings
 from smtom.amortized.settings import Settings
 from smtom.bdi.logs import Trips
-from smtom.bdi.observer import Attribution
+from smtom.bdi.observer import Attribution, Follower
 from smtom.bdi.world import World
 from smtom.errors import SmtomError, UnsupportedError
 from smtom.io.logs.watch import Watcher
@@ -86,20 +86,45 @@ class Run:
             self._require_extended("`now` fields")
         return self.read(trips, seen, seed=self.seed).attribution(now=now)
 
+    def many(
+        self, agents: Sequence[Trips], seen: Sequence[np.ndarray], *, now: bool = False
+    ) -> list[Attribution]:
+        """The network's own attributions for several agents, each at its cuts [trip, reveal]."""
+        return [self(trips, cuts, now=now) for trips, cuts in zip(agents, seen, strict=True)]
+
     def watch(
-        self, agent: str | int, *, now: bool | None = None, restore: Path | str | None = None
+        self,
+        agent: str | int,
+        *,
+        now: bool | None = None,
+        restore: Path | str | None = None,
+        posterior: Any = None,
+        uncorrected: bool = False,
     ) -> Watcher:
         """Follow an agent a node at a time, with the answers of `infer`.
 
         Args:
+            agent: its id.
             now: also give the intention and the mind at each node; by default, if the run can.
             restore: a file that a watcher saved, to carry on from.
+            posterior: the `Posterior` that answers where the run does not trust itself.
+            uncorrected: give the network's own answers there too.
         """
-        if now:
+        # The one call up from this package. The network itself never reads the posterior.
+        from smtom.evaluation.guarded import Guarded
+
+        guarded = Guarded.of(self, posterior, uncorrected=uncorrected)
+        return guarded.watch(agent, now=now, restore=restore)
+
+    def follower(self, *, now: bool) -> Follower:
+        """The filter behind one watcher, with the network's own answers."""
+        return NetworkFollower(self.network, seed=self.seed, now=now)
+
+    def gives_now(self, asked: bool | None) -> bool:
+        """Whether to give the `now` fields: as asked, or by default if it can."""
+        if asked:
             self._require_extended("`now` fields")
-        now = "now" not in self.lacks if now is None else now
-        follower = partial(NetworkFollower, self.network, seed=self.seed, now=now)
-        return Watcher(self.world, agent, follower, restore)
+        return "now" not in self.lacks if asked is None else asked
 
     def sample(self, trips: Trips, draws: int = 1000, *, seed: int = 0) -> dict[str, Tensor]:
         """Draws [draw, ...] from the guide, q(mind | all the trips), by the sites of `conditioned`.
