@@ -1,32 +1,101 @@
-"""Writing that loses nothing: a file appears whole or not at all, and replaces none unasked."""
+"""Writing that loses nothing: a file appears whole or not at all, and replaces none unasked.
+
+An input is never replaced. Readers tell `note_input` what they open, and every write goes through
+`atomic`, which refuses those files. So no command or function has to protect its own.
+"""
 
 import os
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
 
 from smtom.errors import SmtomError
 
 _SCRATCH = ".partial-"
-_PROTECTED: ContextVar[tuple[Path, ...]] = ContextVar("protected", default=())
+_LOCK = f"{_SCRATCH}lock"
+
+
+class _Seen(NamedTuple):
+    """The files that a program has read, and those that it wrote itself and may write again."""
+
+    read: set[tuple[int, ...]]
+    written: set[tuple[int, ...]]
+
+
+_IN_PYTHON = _Seen(set(), set())
+_SEEN = ContextVar("seen", default=_IN_PYTHON)
+_CLAIMED: ContextVar[tuple[Path, ...]] = ContextVar("claimed", default=())
 
 
 @contextmanager
-def protected(path: Path) -> Iterator[None]:
-    """Refuse, within a block, to replace a file that is one of its inputs."""
-    token = _PROTECTED.set((*_PROTECTED.get(), path))
+def own_inputs() -> Iterator[None]:
+    """A block that counts as a program of its own: what it reads is protected until it ends."""
+    token = _SEEN.set(_Seen(set(), set()))
     try:
         yield
     finally:
-        _PROTECTED.reset(token)
+        _SEEN.reset(token)
+
+
+def note_input(path: Path) -> None:
+    """Protect a file from now on. A world file is the exception, since it is fitted in place."""
+    seen = _SEEN.get()
+    if path.suffix != ".toml" and (identity := _identity(path)) and identity not in seen.written:
+        seen.read.add(identity)
+
+
+def refuse_input(path: Path) -> None:
+    """Stop if writing to `path` would replace an input."""
+    if _identity(path) in _SEEN.get().read:
+        raise SmtomError(f"{path} is an input, and is never replaced. Write somewhere else.")
+
+
+def _identity(path: Path) -> tuple[int, ...] | None:
+    """What a file is known by, under any name or link, until it changes. None if there is none."""
+    if not path.is_file():
+        return None
+    status = path.stat()
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other processes from claiming a folder. One that is made and left empty is removed."""
+    if folder.resolve() in _CLAIMED.get():
+        yield
+        return
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK, timeout=0).acquire()
+    except Timeout:
+        raise SmtomError(
+            f"Another process is writing {folder}. Wait, or write somewhere else."
+        ) from None
+    token = _CLAIMED.set((*_CLAIMED.get(), folder.resolve()))
+    try:
+        with lock:
+            try:
+                yield
+            finally:
+                with suppress(OSError):  # Windows removes it as it is released.
+                    (folder / _LOCK).unlink()
+    finally:
+        _CLAIMED.reset(token)
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def refuse_existing(path: Path, *, overwrite: bool) -> None:
     """Stop before any work is done if `path` holds something already, or cannot be written."""
-    _refuse_input(path)
+    refuse_input(path)
     if path.is_dir():
         taken = any(not child.name.startswith(_SCRATCH) for child in path.iterdir())
     else:
@@ -48,7 +117,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
     An `OSError` in writing names `path`, and not the scratch file.
     """
-    _refuse_input(path)
+    refuse_input(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f"{_SCRATCH}{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
@@ -56,6 +125,7 @@ def atomic(path: Path) -> Iterator[Path]:
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
+        _SEEN.get().written.add(_identity(path) or ())
     except OSError as error:
         if error.filename is None or str(error.filename) == str(scratch):
             raise OSError(error.errno, error.strerror or str(error), str(path)) from error
@@ -72,21 +142,17 @@ def atomic_together(
     """`atomic` for files that belong together, with a scratch path for each.
 
     The old ones, and the `stale`, all go before any new one appears. However the process ends, old
-    and new never stand side by side.
+    and new never stand side by side. A stale file that is an input stays.
     """
     with ExitStack() as stack:
         scratches = {path: stack.enter_context(atomic(path)) for path in paths}
         yield scratches
         for path in (*scratches, *stale):
-            path.unlink(missing_ok=True)
+            if _identity(path) not in _SEEN.get().read:
+                path.unlink(missing_ok=True)
 
 
 def write(path: Path, content: str | bytes) -> None:
     """Write text (as UTF-8) or bytes atomically."""
     with atomic(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
-
-
-def _refuse_input(path: Path) -> None:
-    if path.exists() and any(kept.exists() and path.samefile(kept) for kept in _PROTECTED.get()):
-        raise SmtomError(f"{path} is an input, and is never replaced. Choose another --out.")

@@ -22,7 +22,8 @@ from smtom.cli.traces import import_, match
 from smtom.cli.watch import watch
 from smtom.cli.whatif import whatif
 from smtom.cli.world import world
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, SmtomWarning, on_command_line
+from smtom.files import own_inputs
 from smtom.plugins import plugin_errors
 
 
@@ -42,7 +43,8 @@ class _Commands(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a redirected one may be cp1252.
             sys.stdout.reconfigure(errors="backslashreplace")
-        return super().main(*args, **kwargs)
+        with on_command_line(), own_inputs():
+            return super().main(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():

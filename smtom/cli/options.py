@@ -18,13 +18,12 @@ if TYPE_CHECKING:
 
 
 class _Input(click.Path):
-    """A path that the command reads, and so does not replace even with --overwrite."""
+    """A path that the command will read. It is noted at once, so a clash is refused before work."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         path = super().convert(value, param, ctx)
         assert isinstance(path, Path)
-        if ctx is not None and path.suffix != ".toml":  # A world may be fitted in place.
-            ctx.find_root().with_resource(files.protected(path))
+        files.note_input(path)
         return path
 
 

@@ -1,18 +1,23 @@
-"""Rows with named fields, from CSV, JSON Lines, a data frame or a list of records."""
+"""Rows with named fields, from CSV, JSON Lines, GeoJSON, Parquet, a data frame or records."""
 
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from smtom import files
 from smtom.bdi.maps.ids import is_rounded
 from smtom.errors import SmtomError
 from smtom.io.csvfile import csv_rows
-from smtom.io.fields import MISSING, Columns, cleaned, field_names, listed, lost_digits
+from smtom.io.fields import MISSING, Columns, bare, cleaned, field_names, listed, lost_digits
+from smtom.io.geojson import json_rows
 from smtom.io.text import text_lines, uncompressed_name
+from smtom.io.times import Clock, is_time_of_day, on_day
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +25,20 @@ if TYPE_CHECKING:
 Source: TypeAlias = "Path | str | pd.DataFrame | Iterable[Mapping[str, Any]]"
 Row = dict[str, Any]
 _JSON_LINES = (".jsonl", ".ndjson")
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".feather", ".shp", ".gpkg", ".kml")
+PARQUET, GEOJSON = (".parquet", ".pq", ".geoparquet"), (".geojson", ".json")
+NOT_READ = {  # With what converts each.
+    **dict.fromkeys([".xlsx", ".xls", ".ods"], "Save the sheet as CSV"),
+    **dict.fromkeys([".tcx", ".fit", ".nmea"], "Convert it to GPX with GPSBabel"),
+    **dict.fromkeys(
+        [".kml", ".kmz"], "Convert tracks to GPX with GPSBabel, and places to GeoJSON with ogr2ogr"
+    ),
+    **dict.fromkeys([".shp", ".gpkg"], "Convert it to GeoJSON with GDAL's ogr2ogr"),
+    **dict.fromkeys([".feather", ".arrow"], "Convert it to Parquet with pandas"),
+    **dict.fromkeys([".zip", ".tar", ".tgz", ".7z"], "Unpack it"),
+    ".rec": "Convert it to GPX with OwnTracks' ocat",
+}
+_PARQUET_ROWS = 20_000  # Held at a time.
+_IN_UTC = re.compile(r"(?<![a-z])(utc|gmt)(?![a-z]|\s*[-+]\s*\d)", re.IGNORECASE)  # In a heading.
 _IDS = ("agent", "trip", "spell", "node", "from_node", "to_node", "id")
 _EXACT_IN_FLOAT32 = 2**24
 _EXPONENT = re.compile(r"[eE]\+?\d\d?\s*[],}]")
@@ -32,14 +50,16 @@ class Table:
     """Iterates over each row's number and its values by name, with None for a missing value.
 
     A number is a line of a file, from 1, or a position in memory, from 0. A value from CSV is text.
+    If `fields` has "time", a time of day is joined to the `date` beside it.
 
     Args:
         what: the name in messages of a source that is no file, such as "The log".
         fields: those to look for under their other headings. Other columns keep their own.
         layouts: the sets of fields that would do. Headings must include one of them.
         columns: the user's headings for some fields.
-        csv: whether a file is CSV or JSON Lines, if its name does not say.
-        unit: what messages call a row, if not "line" in a file and "row" in memory.
+        csv: whether a file is CSV or JSON Lines, if its name does not say. With False, so is one
+            whose name ends in .json.
+        shared: those of `columns` that may be meant for another table, and so need not be here.
 
     Attributes:
         headings: the heading under which each name has been found so far.
@@ -54,22 +74,40 @@ class Table:
         columns: Columns | None = None,
         *,
         csv: bool = True,
-        unit: str | None = None,
+        shared: Collection[str] = (),
     ) -> None:
         self.path = Path(source) if isinstance(source, str | os.PathLike) else None
         self.name = str(self.path or what)
         self.headings: dict[str, str] = {}
-        self._unit = unit or ("line" if self.path else "row")
+        self._format = _format(self.path, csv) if self.path else None
         self._source: Any = source
-        self._fields, self._csv = fields, csv
+        self._fields = [*fields, "date"] if "time" in fields else fields
+        self._shared = shared
         # A field may be given by any of its names, as in agent_id=uid.
         chosen = field_names(list(columns or {}), fields, {})
         self._columns = dict(zip(chosen, (columns or {}).values(), strict=True))
-        self._layouts = [dict.fromkeys([*layout, *self._columns]) for layout in layouts]
+        demanded = [field for field in self._columns if field not in shared]
+        self._layouts = [dict.fromkeys([*layout, *demanded]) for layout in layouts]
 
     def where(self, number: int) -> str:
         """The words with which a message names a row."""
-        return f"{self.name}, {self._unit} {number}"
+        unit = {"csv": "line", "lines": "line", "geojson": "feature"}.get(self._format or "", "row")
+        return f"{self.name}, {unit} {number}"
+
+    @property
+    def can_repeat(self) -> bool:
+        """Whether the rows can be gone through again, unlike a pipe's or a generator's."""
+        return self.path.is_file() if self.path else not isinstance(self._source, Iterator)
+
+    @cached_property
+    def clock(self) -> Clock:
+        """Reads the values of "time", once the first row has come."""
+        in_utc = bool(_IN_UTC.search(self.headings.get("time", "")))
+        return Clock(self._times() if self.can_repeat else (), utc=in_utc)
+
+    def _times(self) -> Iterator[Any]:
+        with suppress(SmtomError):  # It is raised in its turn, by the rows themselves.
+            yield from (row.get("time") for _, row in copy(self))
 
     def no_column(self, fields: Sequence[str]) -> str:
         """What to say when the headings lack some fields."""
@@ -80,16 +118,20 @@ class Table:
         )
 
     def __iter__(self) -> Iterator[tuple[int, Row]]:
+        rows = self._rows()
+        return map(_with_date, rows) if "time" in self._fields else rows
+
+    def _rows(self) -> Iterator[tuple[int, Row]]:
         if self.path is not None:
-            suffix = uncompressed_name(self.path).suffix.lower()
-            if suffix in _OTHER_FORMATS:
-                raise SmtomError(
-                    f"{self.path}: {suffix} files are not read. Save it as CSV, or in Python pass "
-                    "the data frame that pandas or GeoPandas reads from it."
-                )
-            if suffix in (".csv", ".tsv") or (self._csv and suffix not in _JSON_LINES):
+            if self._format == "csv":
                 return self._from_csv(self.path)
+            if self._format == "parquet":
+                return self._from_parquet(self.path)
+            if self._format == "geojson":
+                return self._from_records(enumerate(json_rows(self.path)))
             return self._from_records(self._json_lines(self.path))
+        if getattr(self._source, "crs", None) is not None and "geometry" in self._fields:
+            return self._from_frame(self._source.to_crs("epsg:4326"))
         if hasattr(self._source, "itertuples"):
             return self._from_frame(self._source)
         if isinstance(self._source, Mapping) or not isinstance(self._source, Iterable):
@@ -103,13 +145,20 @@ class Table:
         def lacks(headings: list[str]) -> int:
             distinct = list({heading.strip().lower(): None for heading in headings})
             try:
-                return len(self._lacking(field_names(distinct, self._fields, self._columns)))
+                return len(
+                    self._lacking(field_names(distinct, self._fields, self._chosen(distinct)))
+                )
             except SmtomError:  # It is raised again, with the line.
                 return 0
 
         rows = csv_rows(path, lacks)
         line, headings = next(rows, (1, []))
         names = self._names(headings, self.where(line))
+        if self._lacking(names) and "".join(headings).startswith(("<", "{", "[")):
+            raise SmtomError(
+                f"{path} holds XML or JSON, and is read as CSV. If it is GPX, GeoJSON or JSON "
+                "Lines, end its name in .gpx, .geojson or .jsonl. GPSBabel converts other tracks."
+            )
         self._require(self.where(line))
         for line, cells in rows:
             row: Row = dict(zip(names, cells, strict=False))
@@ -117,7 +166,22 @@ class Table:
                 row = {name: None if cell in MISSING else cell for name, cell in row.items()}
             yield line, row
 
-    def _from_frame(self, frame: "pd.DataFrame") -> Iterator[tuple[int, Row]]:
+    def _from_parquet(self, path: Path) -> Iterator[tuple[int, Row]]:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        files.note_input(path)
+        try:
+            with pq.ParquetFile(path) as file:
+                first = 0
+                for batch in file.iter_batches(_PARQUET_ROWS):
+                    frame = batch.to_pandas(integer_object_nulls=True, ignore_metadata=True)
+                    yield from self._from_frame(frame, first)
+                    first += len(frame)
+        except (pa.ArrowException, OSError) as error:
+            raise SmtomError(f"{path} cannot be read as Parquet ({error}).") from error
+
+    def _from_frame(self, frame: "pd.DataFrame", first: int = 0) -> Iterator[tuple[int, Row]]:
         if levels := [n for n in frame.index.names if n is not None and n not in frame.columns]:
             frame = frame.reset_index(levels)
         headings = [str(heading) for heading in frame.columns]
@@ -127,7 +191,7 @@ class Table:
             single = str(column.dtype).lower() == "float32"
             if single and name in _IDS and (column.abs() >= _EXACT_IN_FLOAT32).any():
                 raise SmtomError(f"{self.name}: the float32 column {lost_digits(repr(heading))}")
-        for number, values in enumerate(frame.itertuples(index=False, name=None)):
+        for number, values in enumerate(frame.itertuples(index=False, name=None), first):
             yield number, dict(zip(names, map(cleaned, values), strict=True))
 
     def _from_records(self, records: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Row]]:
@@ -164,15 +228,41 @@ class Table:
 
     def _names(self, headings: list[str], where: str, first: Columns | None = None) -> list[str]:
         try:
-            names = field_names(headings, self._fields, {**(first or {}), **self._columns})
+            names = field_names(headings, self._fields, {**(first or {}), **self._chosen(headings)})
         except SmtomError as error:
             raise SmtomError(f"{where}: {error}") from None
         self.headings.update(zip(names, headings, strict=True))
         return names
 
+    def _chosen(self, headings: list[str]) -> Columns:
+        """The user's headings, but for the shared ones that are not among these."""
+        here = {bare(heading) for heading in headings}
+        return {f: h for f, h in self._columns.items() if f not in self._shared or bare(h) in here}
+
     def _lacking(self, names: list[str]) -> list[str]:
-        return min(([f for f in layout if f not in names] for layout in self._layouts), key=len)
+        """The fewest fields that would complete a layout. A geometry is asked for last."""
+        lacking = ([field for field in layout if field not in names] for layout in self._layouts)
+        return min(lacking, key=lambda fields: ("geometry" in fields, len(fields)))
 
     def _require(self, where: str) -> None:
         if lacking := self._lacking(list(self.headings)):
             raise SmtomError(f"{where}: {self.no_column(lacking)}")
+
+
+def _format(path: Path, csv: bool) -> str:
+    """How a file is read, by its name."""
+    suffix = uncompressed_name(path).suffix.lower()
+    if suffix in NOT_READ:
+        raise SmtomError(f"{path}: {suffix} files are not read. {NOT_READ[suffix]}.")
+    if suffix in PARQUET:
+        return "parquet"
+    if suffix in GEOJSON and csv:
+        return "geojson"
+    return "csv" if suffix in (".csv", ".tsv") or (csv and suffix not in _JSON_LINES) else "lines"
+
+
+def _with_date(numbered: tuple[int, Row]) -> tuple[int, Row]:
+    _, row = numbered
+    if row.get("date") is not None and is_time_of_day(row.get("time")):
+        row["time"] = on_day(row["date"], row["time"])
+    return numbered

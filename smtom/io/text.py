@@ -9,13 +9,16 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from smtom import files
 from smtom.errors import SmtomError
 
 LONGEST_LINE = 4_000_000  # Characters.
 COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 UNPACK_IT = f"Unpack a compressed file first, unless its name ends in {', '.join(COMPRESSED)}."
+_ENCODINGS = ("utf-8", "windows-1252", "latin-1")  # And UTF-16, by its byte-order mark.
+_BLOCK = 2**16  # Bytes.
 
 
 def uncompressed_name(path: Path) -> Path:
@@ -36,28 +39,54 @@ def read_bytes(path: Path, most: int) -> bytes:
     return content
 
 
+def read_text(path: Path, most: int) -> str:
+    """All of a file as text, unless it unpacks to more than `most` bytes."""
+    content = io.BytesIO(read_bytes(path, most))
+    try:
+        text = _decoded(content, "strict").read()
+    except UnicodeError:
+        raise _not_text(path) from None
+    return text.removeprefix("\ufeff")
+
+
 def text_lines(path: Path) -> Iterator[str]:
-    """The lines of a UTF-8 file, one at a time."""
-    with _reading(path) as raw, io.TextIOWrapper(raw, "utf-8-sig", "surrogateescape") as file:
+    """The lines of a file, one at a time."""
+    with _reading(path) as raw:
+        seekable = raw if path.is_file() else io.BytesIO(raw.read())  # A pipe can be read once.
+        file = _decoded(seekable, "surrogateescape")
         for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), start=1):
             if "\0" in line or (not line.isascii() and re.search("[\udc80-\udcff]", line)):
-                raise not_utf8(f"{path}, line {number}")
+                raise _not_text(f"{path}, line {number}")
             if len(line) > LONGEST_LINE:
                 raise SmtomError(f"{path}, line {number}: over {LONGEST_LINE:,} characters long.")
-            yield line
+            yield line.removeprefix("\ufeff")
 
 
-def not_utf8(where: Path | str) -> SmtomError:
-    """The error for a file, or a line of one, in another encoding."""
-    return SmtomError(f"{where}: this is not UTF-8 text. Save it as such. {UNPACK_IT}")
+def _decoded(raw: IO[bytes], errors: str) -> IO[str]:
+    """Bytes as text, in the encoding of the first block that is not plain ASCII."""
+    encoding = "utf-8"
+    while block := raw.read(_BLOCK) + raw.readline(_BLOCK):
+        if not block.isascii():
+            from bs4 import UnicodeDammit
+
+            whole = block + b" " * (len(block) % 2)  # A character of UTF-16 has two bytes.
+            encoding = str(UnicodeDammit(whole, user_encodings=_ENCODINGS).original_encoding)
+            break
+    raw.seek(0)
+    return io.TextIOWrapper(raw, encoding, errors)
+
+
+def _not_text(where: Path | str) -> SmtomError:
+    return SmtomError(f"{where}: this is not text in one encoding. Save it as UTF-8. {UNPACK_IT}")
 
 
 @contextmanager
 def _reading(path: Path) -> Iterator[Any]:
+    files.note_input(path)
     with opened(path, "rb") as file:
         try:
             yield file
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        except (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError) as error:
             raise SmtomError(
                 f"{path} cannot be read ({error}). Is it cut short, or not what its name says?"
             ) from error

@@ -7,18 +7,17 @@ import warnings
 from array import array
 from collections.abc import Iterable, Iterator, MutableSequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
-from dateutil.parser import parse as parse_date
-
 from smtom.bdi.maps.ids import spelled
 from smtom.errors import SmtomError, SmtomWarning
 from smtom.io.fields import Columns, as_list, as_name, as_number, listed, lost_digits
+from smtom.io.logs.order import OutOfOrder, goes_back, runs_back
 from smtom.io.tables import Row, Source, Table
+from smtom.io.times import Clock
 
 # A row is a node, a whole trip or an edge.
 _LAYOUTS = [("agent", "trip", "node"), ("agent", "path"), ("agent", "trip", "from_node", "to_node")]
@@ -34,7 +33,6 @@ FIELDS = (
     *("agent", "trip", "node", "path", "from_node", "to_node", "step", "time", *_OFTEN_MISSPELT),
     *("false_beliefs", "place_order", "goal_poi", "character"),
 )
-_UNDATED = re.compile(r"-?\d{1,8}([.,]\d*)?|\d\d?:.*")  # A time of day, or a duration.
 _FIFTEEN_DIGITS = re.compile(r"\d{15}00+")  # What a spreadsheet keeps of a long number.
 
 
@@ -51,6 +49,7 @@ class Record:
             the first value of each field counts.
         name: what the log calls it.
         spell: what the log calls its spell.
+        clock: reads its time.
     """
 
     agent: str | int
@@ -60,6 +59,7 @@ class Record:
     arrived: bool = True
     name: str | None = None
     spell: str | None = None
+    clock: Clock = field(default_factory=Clock)
 
 
 class Misfit(Exception):
@@ -80,17 +80,20 @@ def log_table(source: Source, columns: Columns | None = None, more: Iterable[str
     return Table(source, "The log", [*more, *FIELDS], _LAYOUTS, columns, csv=False)
 
 
-def read_records(table: Table) -> Iterator[Record]:
-    """The trips of a log. Each agent's come in order."""
+def read_records(table: Table, rows: Iterable[tuple[int, Row]] | None = None) -> Iterator[Record]:
+    """The trips of a log, or of its rows in another order. Rows must not go back in time."""
     trips = _Trips(table)
-    for line, row in table:
+    for line, row in table if rows is None else rows:
         try:
             whole = trips.add(line, row)
+        except OutOfOrder:
+            raise
         except SmtomError as error:
             raise SmtomError(f"{table.where(line)}: {error}") from None
         yield from whole
-    for agent in trips.agents.values():
-        yield from trips.close(agent)
+    last = [record for agent in trips.agents.values() for record in trips.close(agent)]
+    trips.refuse_countdown()
+    yield from last
 
 
 @dataclass(slots=True)
@@ -115,6 +118,8 @@ class _Trips:
         self._spellings: dict[str, str] = {}
         self._latest = _Agent()  # That of the last row, and the cells that named its trip.
         self._cells: tuple[Any, ...] = ()
+        self._first_fall: tuple[int, str] | None = None  # Of the numbers of trips or spells.
+        self._has_risen = False
 
     def add(self, line: int, row: Row) -> list[Record]:
         """Take a row, and return the trips that are now whole."""
@@ -162,15 +167,24 @@ class _Trips:
     def close(self, agent: _Agent) -> list[Record]:
         """The agent's trip of several rows, if it has one, which now has them all."""
         record, agent.record = agent.record, None
-        if record is not None and _is_before(agent.ended, record.fields.get("time")):
-            self._warn(
-                "rows",
-                record.lines[0],
-                f"agent {record.agent}, trip {record.name} runs back in time, from "
-                f"{record.fields['time']} to {agent.ended}. Rows are taken in the log's order, so "
-                "such trips are read backwards: sort them with the oldest first.",
+        if record is not None and runs_back(self._table, record.fields.get("time"), agent.ended):
+            raise OutOfOrder(
+                f"{self._table.where(record.lines[0])}: agent {record.agent}, trip {record.name} "
+                f"runs back in time, from {record.fields['time']} to {agent.ended}."
             )
         return [] if record is None else [record]
+
+    def refuse_countdown(self) -> None:
+        """Without times, numbers are the only sign that a log has its newest trips first."""
+        if self._first_fall is None:
+            return
+        line, text = self._first_fall
+        if not self._has_risen:
+            raise SmtomError(
+                f"{self._table.where(line)}: {text}, and no number ever rises. Sort the log with "
+                "the oldest rows first. If it is so already, give it times or rising numbers."
+            )
+        self._warn("order", line, f"{text}. Trips and spells are taken in the log's order.")
 
     def _begin(
         self,
@@ -183,21 +197,26 @@ class _Trips:
     ) -> Record:
         before, after = (agent.trip, trip) if spell == agent.spell else (agent.spell, spell)
         opens = row.get("episode_idx") in (0, "0")  # Trips may be numbered anew in each spell.
-        sort = "Trips and spells are taken in the log's order: sort it if need be."
-        if _is_before(row.get("time"), agent.began) and not _UNDATED.fullmatch(str(agent.began)):
-            text = f"agent {name} goes back in time, from {agent.began} to {row['time']}. {sort}"
-            self._warn("order", line, text)
-        elif before is not None and after is not None and not opens:
-            if _is_lower(after, before):
-                text = f"agent {name} goes from number {before} back to {after}. {sort}"
-                self._warn("order", line, text)
+        if goes_back(self._table, agent.began, row.get("time")):
+            raise OutOfOrder(
+                f"{self._table.where(line)}: agent {name} goes back in time, from {agent.began} "
+                f"to {row['time']}."
+            )
+        if before is not None and after is not None and not opens:
+            if _is_lower(before, after):
+                self._has_risen = True
+            elif _is_lower(after, before) and not goes_back(
+                self._table, row.get("time"), agent.began
+            ):
+                text = f"agent {name} goes from number {before} back to {after}"
+                self._first_fall = self._first_fall or (line, text)
             elif before.casefold() == after.casefold():
                 what = "trips" if spell == agent.spell else "spells"
                 self._warn(what, line, f"agent {name}: {before!r} and {after!r} are two {what}.")
         agent.trip, agent.spell, agent.step = trip, spell, -math.inf
         agent.began, agent.ended = row.get("time"), None
         arrived = row.get("arrived") is None or _arrived(row["arrived"])
-        return Record(name, [], array("i"), row, arrived, trip, spell)
+        return Record(name, [], array("i"), row, arrived, trip, spell, self._table.clock)
 
     def _check_headings(self, line: int, row: Row) -> None:
         for heading in sorted(row.keys() - self._headings):
@@ -261,21 +280,4 @@ def _arrived(value: object) -> bool:
 def _is_lower(name: str, other: str) -> bool:
     with suppress(ValueError):
         return float(name) < float(other)
-    return False
-
-
-def _is_before(time: object, other: object) -> bool:
-    """Whether one time is before another, however 01/02 is read. False if that cannot be told."""
-    if time is None or other is None or (first := str(time)) == (second := str(other)):
-        return False
-    with suppress(ValueError):
-        return float(first) < float(second)
-    with suppress(ValueError, TypeError):
-        return datetime.fromisoformat(first) < datetime.fromisoformat(second)
-    with suppress(ValueError, TypeError, ArithmeticError):
-        return all(
-            parse_date(first, dayfirst=dayfirst, ignoretz=True)
-            < parse_date(second, dayfirst=dayfirst, ignoretz=True)
-            for dayfirst in (False, True)
-        )
     return False

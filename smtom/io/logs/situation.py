@@ -1,7 +1,7 @@
 """A trip's time, covariates and truth, as a log's fields give them."""
 
 import math
-import re
+from collections.abc import Mapping
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
@@ -11,13 +11,14 @@ from smtom.bdi.assumptions.options import Options
 from smtom.bdi.logs import Trips
 from smtom.bdi.maps.ids import spelled
 from smtom.bdi.world import World
+from smtom.errors import SmtomError
 from smtom.io.fields import as_list, as_number
 from smtom.io.logs.labels import Vectors
 from smtom.io.logs.records import Misfit, Record
+from smtom.io.times import Clock
 from smtom.io.worlds.tomlfile import suggestion
 
-_EPOCH, _HOUR = datetime(1970, 1, 1), timedelta(hours=1)
-_WITH_CLOCK = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d")  # A date alone would pass for midnight.
+_EPOCH = datetime(1970, 1, 1)
 
 
 class SituationChecker:
@@ -51,12 +52,13 @@ class SituationChecker:
                     else f"Give it one, or name its column with --column {name}=HEADING."
                 )
                 raise Misfit(f"it has no {name}, which this world reads. {mend}", f"with no {name}")
-        values = [*_hours(record.fields.get("time"))]
-        if math.isnan(values[0]) and "time" in self._world.fields:
-            raise Misfit(
-                f"its time is {record.fields['time']!r:.40}. Give the local date and time in ISO "
-                "8601, as in 2024-05-01T08:30:00+02:00."
-            )
+        values = [math.nan, math.nan]
+        try:
+            if (time := record.fields.get("time")) is not None:
+                values = _hours(time, record.clock)
+        except SmtomError as error:
+            if "time" in self._world.fields:
+                raise Misfit(str(error)) from None
         for name in self._world.covariates:
             values.append(as_number(given := record.fields[name]))
             if not math.isfinite(values[-1]):
@@ -82,6 +84,11 @@ class SituationChecker:
         return row
 
     def _closed(self, given: Any) -> list[int]:
+        if isinstance(given, Mapping):  # As in {"gym": true, "bridge": false}.
+            if any(as_number(shut) not in (0, 1) for shut in given.values()):
+                raise Misfit(f'really_closed is {given!s:.60}. List what was closed, as ["gym"].')
+            self._closed(list(given))  # It refuses an unknown name.
+            given = [name for name, shut in given.items() if as_number(shut)]
         if isinstance(given, str) and spelled(one := given.strip("[]'\" ")) in self._by_spelling:
             given = [one]  # One name, which may have spaces or commas in it.
         closed = []
@@ -117,14 +124,10 @@ def situation_fields(world: World, trips: Trips, trip: int) -> dict[str, Any]:
     return fields
 
 
-def _hours(time: object) -> tuple[float, float]:
-    """The hours on the local clock since 1970 began, and its offset from UTC; NaN if unknown."""
-    try:
-        parsed = datetime.fromisoformat(str(time)) if _WITH_CLOCK.match(str(time)) else None
-    except ValueError:
-        parsed = None
-    if parsed is None:
-        return math.nan, math.nan
-    offset = parsed.utcoffset()
-    local = (parsed.replace(tzinfo=None) - _EPOCH) / _HOUR
-    return local, math.nan if offset is None else offset / _HOUR
+def _hours(given: Any, clock: Clock) -> list[float]:
+    """The hours on a time's own clock since 1970 began, and its offset from UTC or NaN."""
+    if not (time := clock(given)).has_hour:
+        raise SmtomError(
+            f"the time {given!r:.40} has no hour. Give ISO 8601, as in 2024-05-01T08:30:00+02:00."
+        )
+    return [time.seconds / 3600, time.offset / 3600]

@@ -27,12 +27,14 @@ def read_map(source: MapSource) -> Streets:
         raise SmtomError(
             f"The map is a {type(source).__name__}. Give a GraphML file's path or a NetworkX graph."
         )
+    files.note_input(Path(source))
     return read_graphml(Path(source))
 
 
 def read_graphml(path: Path) -> Streets:
-    """Read a map saved by OSMnx, NetworkX or igraph."""
-    return from_networkx(graphml_graph(path), source=path, keep_ids=False)
+    """Read a map saved by OSMnx, NetworkX or igraph. A world's own may be saved again."""
+    with files.own_inputs():
+        return from_networkx(graphml_graph(path), source=path, keep_ids=False)
 
 
 def graphml_graph(path: Path) -> nx.MultiGraph:

@@ -1,34 +1,28 @@
 """Places as people list or export them, not yet on a map."""
 
-import json
 import math
 import os
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import shapely
-from pyproj import Transformer
-from pyproj.exceptions import ProjError
 from shapely.geometry import shape
 
 from smtom.bdi.maps.ids import is_rounded, spelled
 from smtom.bdi.maps.places import MOST_PLACES
 from smtom.errors import SmtomError
 from smtom.io.fields import Columns, as_decimal, as_degrees, as_list, bare, lost_digits
+from smtom.io.geojson import BAD_GEOMETRY
 from smtom.io.tables import Row, Source, Table
-from smtom.io.text import not_utf8, read_bytes, uncompressed_name
 
 # The keys that a world file may give a place.
 COLUMNS = ("id", "category", "lat", "lon", "node", "area_nodes")
-LARGEST_FILE = 50_000_000  # Bytes of JSON.
 _OSM_KEYS = ("amenity", "shop", "leisure", "tourism", "office", "historic", "building")
 _FIELDS = (*COLUMNS, "x", "y", "geometry", *_OSM_KEYS)
 _LAYOUTS = [("id", "lat", "lon"), ("id", "node"), ("id", "x", "y"), ("id", "geometry")]
 _ELEMENTS = {"node", "way", "relation", "feature"}  # What `type` holds in an export.
-_BAD_GEOMETRY = (shapely.errors.ShapelyError, ValueError, TypeError, LookupError, AttributeError)
 
 
 class Entry(NamedTuple):
@@ -83,13 +77,7 @@ def read_places(
     Args:
         category: that of a place which has none. Without it, each must have one.
     """
-    name, unit = source_name(source), None
-    if isinstance(source, str | os.PathLike):
-        if uncompressed_name(Path(source)).suffix.lower() in (".geojson", ".json"):
-            source, unit = _features(Path(source)), "feature"
-    elif getattr(source, "crs", None) is not None:
-        source = source.to_crs("epsg:4326")  # type: ignore[union-attr]
-    table = Table(source, name, _FIELDS, _LAYOUTS, columns, unit=unit)
+    table = Table(source, source_name(source), _FIELDS, _LAYOUTS, columns)
     numbered = dict(islice(table, MOST_PLACES + 1))
     _mend_osm_export(table, list(numbered.values()), columns or {}, category)
     entries = []
@@ -123,34 +111,6 @@ def _mend_osm_export(table: Table, rows: list[Row], columns: Columns, default: s
         row["category"] = next(tags, None)
 
 
-def _features(path: Path) -> list[Any]:
-    """The rows of GeoJSON, of Overpass's JSON, or of a list of objects."""
-    try:
-        content = json.loads(read_bytes(path, LARGEST_FILE))
-        if isinstance(content, list):
-            return content
-        if "elements" in content:
-            return [e.get("tags", {}) | e.get("center", {}) | e for e in content["elements"]]
-        rows = []
-        # GeoJSON of before 2016 may name a projection, and QGIS still writes it.
-        crs = content["crs"]["properties"]["name"] if content.get("crs") else "epsg:4326"
-        project = Transformer.from_crs(crs, "epsg:4326", always_xy=True).transform
-        for feature in content["features"]:
-            row = dict(feature.get("properties") or {})
-            row["geometry"] = feature.get("geometry") and shapely.transform(
-                shape(feature["geometry"]), project, interleaved=False
-            )
-            # A feature's own id is often only its row number.
-            rows.append(row | {"feature_id": feature["id"]} if "id" in feature else row)
-    except UnicodeDecodeError as error:
-        raise not_utf8(path) from error
-    except (*_BAD_GEOMETRY, ProjError, RecursionError) as error:
-        raise SmtomError(
-            f"{path} cannot be read as GeoJSON ({error!r:.100}). Give a FeatureCollection."
-        ) from error
-    return rows
-
-
 def geometry_of(where: str, cells: Mapping[str, Any]) -> shapely.Geometry | None:
     """The shape that a row gives as `geometry`, or as `x` and `y`; None if it has neither."""
     if (given := cells.get("geometry")) is None:
@@ -161,7 +121,7 @@ def geometry_of(where: str, cells: Mapping[str, Any]) -> shapely.Geometry | None
         geometry = shapely.from_wkt(given) if isinstance(given, str) else shape(given)
         if geometry.is_empty or not all(map(math.isfinite, geometry.bounds)):
             raise ValueError
-    except _BAD_GEOMETRY:
+    except BAD_GEOMETRY:
         raise SmtomError(
             f"{where}: the position is {given!s:.60}. Give numbers, or WKT such as POINT (11.5 48)."
         ) from None

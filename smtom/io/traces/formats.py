@@ -14,8 +14,8 @@ import pandas as pd
 from smtom.errors import SmtomError
 from smtom.io.fields import Columns, as_degrees, as_name
 from smtom.io.tables import Row, Source, Table
-from smtom.io.text import not_utf8, read_bytes, uncompressed_name
-from smtom.io.times import clock
+from smtom.io.text import read_text, uncompressed_name
+from smtom.io.times import Clock
 
 SUFFIXES = (".csv", ".tsv", ".gpx", ".plt")  # Those that are looked for in a folder.
 LARGEST_GPX = 200_000_000  # Bytes. The whole of one is held in memory.
@@ -78,7 +78,10 @@ def _table(table: Table, unnamed: str) -> Iterator[Batch]:
         fixes = defaultdict(list)
         for number, row in islice(rows, _ROWS):
             try:
-                fix = (*clock(row.get("time")), *_position(row))
+                fix = (
+                    *((math.nan,) * 2 if row.get("time") is None else table.clock(row["time"])[:2]),
+                    *_position(row),
+                )
                 if (agent := row.get("agent", unnamed)) is None and not math.isnan(fix[2]):
                     raise SmtomError("the fix has no agent. Name one, or remove the row.")
                 fixes[unnamed if agent is None else as_name(agent, "agent")].append(fix)
@@ -106,15 +109,18 @@ def _position(row: Row) -> tuple[float, float]:
 
 def _gpx(path: Path) -> np.ndarray:
     try:
-        gpx = gpxpy.parse(read_bytes(path, LARGEST_GPX))
-    except UnicodeDecodeError as error:
-        raise not_utf8(path) from error
+        gpx = gpxpy.parse(read_text(path, LARGEST_GPX))
     except (gpxpy.gpx.GPXException, ValueError) as error:
         raise SmtomError(f"{path} cannot be read as GPX ({error}).") from error
     points = list(gpx.walk(only_points=True))
     if not any(point.time for point in points):
         raise SmtomError(f"{path} has no track point with a time. Export a recorded track.")
-    return np.array([(*clock(point.time), point.longitude, point.latitude) for point in points])
+    return np.array(
+        [
+            (*(Clock(utc=True)(p.time)[:2] if p.time else (math.nan,) * 2), p.longitude, p.latitude)
+            for p in points
+        ]
+    )
 
 
 def _plt(path: Path) -> np.ndarray:

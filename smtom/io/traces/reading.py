@@ -69,6 +69,8 @@ def read_traces(
             if not len(fixes):
                 continue
             fixes[:, :2] = in_zone(fixes[:, :2], zone, where)
+            if not len(fixes := fixes[~np.isnan(fixes[:, 0])]):
+                continue
             fixes = _in_order(fixes, counts, where)
             metres, example = _on_plane(streets, fixes[:, 2:]), fixes[len(fixes) // 2, 2:]
             on_map = _any_on_map(streets, metres)

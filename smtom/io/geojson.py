@@ -1,0 +1,48 @@
+"""GeoJSON's features as rows, each with its properties and its `geometry`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import shapely
+from pyproj import Transformer
+from pyproj.exceptions import ProjError
+from shapely.geometry import shape
+
+from smtom.errors import SmtomError
+from smtom.io.text import read_text
+
+LARGEST_FILE = 100_000_000  # Bytes. The whole of one is held in memory.
+BAD_GEOMETRY = (shapely.errors.ShapelyError, ValueError, TypeError, LookupError, AttributeError)
+_TAKEOUT = {"locations", "timelineObjects", "semanticSegments"}  # The keys of Google's exports.
+
+
+def json_rows(path: Path) -> list[Any]:
+    """The rows of GeoJSON, of Overpass's JSON, or of a list of objects."""
+    try:
+        content = json.loads(read_text(path, LARGEST_FILE))
+        if isinstance(content, list):
+            return content
+        if "elements" in content:
+            return [e.get("tags", {}) | e.get("center", {}) | e for e in content["elements"]]
+        if _TAKEOUT & content.keys():
+            raise SmtomError(
+                f"{path}: Google's location history is not read. Make a table of it with "
+                "pandas.json_normalize, with columns for time, lat and lon in degrees."
+            )
+        features = [content] if content.get("type") == "Feature" else content["features"]
+        shapes = [shape(one["geometry"]) if one.get("geometry") else None for one in features]
+        if content.get("crs"):  # GeoJSON of before 2016 may name one, and QGIS still writes it.
+            crs = content["crs"]["properties"]["name"]
+            project = Transformer.from_crs(crs, "epsg:4326", always_xy=True).transform
+            shapes = list(shapely.transform(shapes, project, interleaved=False))
+        rows = []
+        for feature, geometry in zip(features, shapes, strict=True):
+            row = dict(feature.get("properties") or {}) | {"geometry": geometry}
+            # A feature's own id is often only its row number.
+            rows.append(row | {"feature_id": feature["id"]} if "id" in feature else row)
+    except (*BAD_GEOMETRY, ProjError, RecursionError) as error:
+        raise SmtomError(
+            f"{path} cannot be read as GeoJSON ({error!r:.100}). Give a FeatureCollection."
+        ) from error
+    return rows
