@@ -26,7 +26,7 @@ def warn_of_misfit(world: World, log: Log) -> None:
     planner = world.planner
     if not is_unlabelled(log) or world.decides_on_the_way:
         return
-    if isinstance(planner, LearnedRoutes) and not planner.counts:
+    if isinstance(planner, LearnedRoutes) and not (planner.counts or world.learned):
         _warn("This world has learned nothing of where people go, or how.")
     elif isinstance(planner, Stepwise) and not planner.keywords:
         ended = [
@@ -37,7 +37,7 @@ def warn_of_misfit(world: World, log: Log) -> None:
 
         def log_likelihood(temperature: float) -> float:
             other = planner.replace(temperature=temperature).bind(world.places)
-            return sum(other.log_prob(*trip) for trip in sample)
+            return sum(float(other.log_prob(*trip)) for trip in sample)
 
         tried = np.clip(
             planner.temperature * np.array(_FACTORS), *planner.parameters()["temperature"]

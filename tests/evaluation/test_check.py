@@ -89,16 +89,16 @@ class Hasty(Stepwise):
     def _other(self):
         return Stepwise(temperature=0.9 * self.temperature).bind(self.places)
 
-    def sample(self, start, goal):
+    def sample(self, start, goal, facts=None):
         return self._other.sample(start, goal)
 
 
 class MeanLength(Stepwise):
     """1 / E[T] in place of E[1 / T]."""
 
-    def prefix_log_likelihood(self, path, seen, moment):
+    def prefix_log_likelihood(self, path, seen, moment, facts=None):
         walked = self.step_log_probs[:, self.places.streets.edges(path)].sum(1)
-        return (walked - np.log(len(path) + self._steps[path[-1]]))[None]
+        return (walked - torch.tensor(len(path) + self._steps[path[-1]]).log())[None]
 
     @cached_property
     def _steps(self):

@@ -38,8 +38,8 @@ class RouteEvidence:
         table = self._tables.get(key := route.tobytes())
         if table is None:
             cuts = np.arange(1, len(route) + 1)
-            table = self.world.planner.prefix_log_likelihood(route, cuts, self.world.moment)
-            table = table.astype(np.float32)
+            exact = self.world.planner.prefix_log_likelihood(route, cuts, self.world.moment)
+            table = exact.float().numpy()
             if self._entries < _MOST_ENTRIES:
                 self._tables[key] = table
                 self._entries += table.size

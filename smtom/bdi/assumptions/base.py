@@ -98,6 +98,7 @@ class Assumption(BaseModel):
     arguments: ClassVar[tuple[str, ...]] = ()  # What its methods get by position.
     takes_arguments: ClassVar[str] = ""  # The method that may leave some of them unread.
     readable: ClassVar[tuple[str, ...]] = ()  # The rest, with "traits" and "covariates" as groups.
+    counts_name: ClassVar[str] = "counts"  # What `fit` calls the result of `counted`.
     _places: Places = PrivateAttr()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -132,9 +133,15 @@ class Assumption(BaseModel):
         """A copy that holds counts of a log, which has one `Trips` for each agent.
 
         An assumption that overrides this is counted by `fit`. The counts belong in a setting, so
-        that they are saved: return `self.replace(counts=...)`.
+        that they are saved: return `self.replace(counts=...)`. `smtom.shared_counts` makes counts
+        that show nothing of one person's trips.
         """
         return self
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether its class overrides `counted`."""
+        return type(self).counted is not Assumption.counted
 
     @property
     def unused_parameters(self) -> tuple[str, ...]:
@@ -223,7 +230,11 @@ class Assumption(BaseModel):
 
     def replace(self, **settings: Any) -> Self:
         """A copy with some settings changed, which is part of no world yet."""
-        return type(self)(**(self._fields() | settings))
+        fields = self._fields() | settings
+        values = (value for name in self._declared() for _, value in leaves(name, fields[name]))
+        if any(value.requires_grad for value in values):  # Validation would detach them.
+            return self.model_construct(**fields)
+        return type(self)(**fields)
 
     def settings(self) -> dict[str, Any]:
         """The table that stands for this assumption in a world file."""
@@ -256,10 +267,7 @@ class Assumption(BaseModel):
         """A copy in the same world with other `parameter_values`, which keep their gradients."""
         names = {name.partition(".")[0] for name in values}
         settings = {name: with_leaves(name, getattr(self, name), values) for name in names}
-        if any(value.requires_grad for value in values.values()):  # Validation would detach them.
-            copy = self.model_construct(**(self._fields() | settings))
-        else:
-            copy = self.replace(**settings)
+        copy = self.replace(**settings)
         vars(copy)["_shared"] = self._shared
         return self._in_my_world(copy)
 

@@ -22,7 +22,7 @@ class Detours:
     def __init__(self, planner: StepPlanner) -> None:
         self._planner, self._sets = planner, dict[bytes, int]()
         places = planner.places
-        self.log_probs = np.empty((1, len(places), len(places.streets.lengths) + 1))
+        self.log_probs = torch.empty(1, len(places), len(places.streets.lengths) + 1).double()
         self.reachable = np.empty((1, len(places.streets), len(places)), bool)
 
     def index(self, belief: np.ndarray) -> np.ndarray:
@@ -40,16 +40,17 @@ class Detours:
         self, shut: np.ndarray, node: np.ndarray, goal: np.ndarray, facts: Facts
     ) -> Tensor:
         """[..., exit] the planner's `exit_log_probs`, with the sets [...] of barriers shut."""
-        exits = self._planner.places.streets.exits[node]
-        shared = self.log_probs[shut[..., None], goal[..., None], exits]
-        return self._planner.adjusted_exits(shared, exits, goal, facts)
+        exits, goals = torch.tensor(self._planner.places.streets.exits[node]), torch.tensor(goal)
+        shared = self.log_probs[torch.tensor(shut)[..., None], goals[..., None], exits]
+        return self._planner.adjusted(shared, exits, goals, facts.only(self._planner.keywords))
 
     def steps_given(self, shut: np.ndarray, path: np.ndarray, facts: Facts) -> Tensor:
         """[..., place, step] log P(each step of a path | goal), for sets and facts [...]."""
         planner, places = self._planner, self._planner.places
         shut, goals = shut[..., None, None], np.arange(len(places))[:, None]
         if not planner.keywords:
-            return torch.from_numpy(self.log_probs[shut, goals, places.streets.edges(path)])
+            at = shut, goals, places.streets.edges(path)
+            return self.log_probs[tuple(map(torch.tensor, at))]
         read = facts.only(planner.keywords).unsqueezed(2)
         return planner.steps_taken(path, self.exit_log_probs(shut, path[:-1], goals, read))
 
@@ -57,20 +58,18 @@ class Detours:
         if shut.tobytes() in self._sets:
             return self._sets[shut.tobytes()]
         number, places = len(self._sets), self._planner.places
-        if (number + 1) * self.log_probs[0].size > MOST_NUMBERS:
+        if (number + 1) * self.log_probs[0].numel() > MOST_NUMBERS:
             raise UnsupportedError(
                 f"Agents believe over {number:,} different sets of barriers shut, and the planner "
                 "needs a table for each. Use fewer barriers, or a catalogue of beliefs."
             )
         if number == len(self.log_probs):
-            self.log_probs, self.reachable = (
-                np.concatenate([table, np.empty_like(table)])
-                for table in (self.log_probs, self.reachable)
-            )
+            self.log_probs = torch.cat([self.log_probs, torch.empty_like(self.log_probs)])
+            self.reachable = np.concatenate([self.reachable, np.empty_like(self.reachable)])
         kept = ~places.blocks[shut].any(0)
         planner = self._planner.bind(places.with_edges(kept)) if shut.any() else self._planner
         self.log_probs[number] = -np.inf
-        self.log_probs[number][:, np.flatnonzero(kept)] = planner.step_log_probs
+        self.log_probs[number, :, torch.from_numpy(np.flatnonzero(kept))] = planner.step_log_probs
         self.reachable[number] = planner.reachable()
         self._sets[shut.tobytes()] = number
         return number

@@ -4,9 +4,7 @@ Neither has a latent variable: weighted counts of earlier trips are part of the 
 """
 
 import math
-from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,17 +12,18 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from smtom.bdi.assumptions.base import parameter
+from smtom.bdi.assumptions.base import parameter, shared_property
 from smtom.bdi.assumptions.choice import ChoiceRule
+from smtom.bdi.assumptions.counting import finished_trips, shared_counts
 from smtom.bdi.assumptions.desires import Desires
 from smtom.bdi.facts import Earlier
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import normalise
-from smtom.bdi.maps.places import Places
 from smtom.errors import SmtomError
 
 REMEMBERED = 256  # Trips.
 _UNSEEN = 0.5  # The trips that every place is given before any are counted.
+_FAR = 1e9  # Metres that stand for out of reach, since an infinity would spoil the gradient.
 _DRIFT = "A trip counts (1 + the number of trips since) to the power of minus this."
 
 
@@ -43,7 +42,7 @@ class DriftingDesires(Desires):
         default={}, description="The population's trips to each place, which `fit` counts."
     )
 
-    @cached_property
+    @shared_property
     def population(self) -> Tensor:
         """[place] the desire of an agent who has made no trip."""
         counts = [self.counts.get(name, 0.0) + _UNSEEN for name in self.places.ids]
@@ -59,8 +58,10 @@ class DriftingDesires(Desires):
 
     def counted(self, log: Sequence[Trips]) -> Self:
         """A copy with the counts of a log."""
-        counts = _journeys(log, self.places).sum(axis=0).round(3).tolist()
-        return self.replace(counts=dict(zip(self.places.ids, counts, strict=True)))
+        agent, _, goal = finished_trips(log)
+        goals, counts = shared_counts(goal[:, None], agent)
+        names = [self.places.ids[place] for place in goals[:, 0]]
+        return self.replace(counts=dict(zip(names, counts.round(3).tolist(), strict=True)))
 
     def check(self) -> None:
         for name in self.counts:
@@ -137,7 +138,8 @@ class CountedHabit(ChoiceRule):
         again = _tally(earlier.goal, recency * alike, len(places))
 
         to_its_goal = torch.from_numpy(places.distance)[here, earlier.goal]
-        ended_near = torch.exp(-to_its_goal / self.near_metres) * (earlier.goal != places.elsewhere)
+        ended_near = torch.exp(-to_its_goal.clamp(max=_FAR) / self.near_metres)
+        ended_near = ended_near * (earlier.goal != places.elsewhere)
         origin = torch.from_numpy(places.at_node)[earlier.start].where(earlier.goal >= 0, -1)
         back = _tally(origin, self.way_back * recency * ended_near, len(places))
         return belief * (desire + self.crowd * self._crowd(start) + again + back)
@@ -152,7 +154,7 @@ class CountedHabit(ChoiceRule):
         own = torch.from_numpy(self.places.own_place)[nodes, None] == torch.arange(counts.shape[1])
         return normalise(trips * ~own)[slot]
 
-    @cached_property
+    @shared_property
     def _table(self) -> tuple[Tensor, Tensor]:
         """The nodes [origin] that trips were counted from, and their counts [origin, place]."""
         places = self.places
@@ -168,13 +170,18 @@ class CountedHabit(ChoiceRule):
         return torch.tensor(origins, dtype=torch.int64), torch.from_numpy(counts)
 
     def counted(self, log: Sequence[Trips]) -> Self:
-        """A copy with the counts of a log."""
+        """A copy with the counts of a log, which reads the time of day if every trip has one."""
         places, counts = self.places, dict[str, dict[str, float]]()
-        journeys = _journeys(log, places)
-        for node, goal in np.argwhere(journeys).tolist():
+        agent, start, goal = finished_trips(log)
+        for (node, place), count in zip(*shared_counts(np.c_[start, goal], agent), strict=True):
             goals = counts.setdefault(places.streets.ids[node], {})
-            goals[places.ids[goal]] = round(float(journeys[node, goal]), 3)
-        return self.replace(counts=counts)
+            goals[places.ids[place]] = round(float(count), 3)
+        timed = all(np.isfinite(trips.covariates.get("time", np.nan)).all() for trips in log)
+        return self.replace(counts=counts, timed=self.timed or timed)
+
+    @property
+    def unused_parameters(self) -> tuple[str, ...]:
+        return () if self.timed else self.of_time
 
     def check(self) -> None:
         _ = self._table
@@ -189,12 +196,3 @@ def _tally(place: Tensor, weight: Tensor, places: int) -> Tensor:
     """[..., place] the sum of weights [..., trip] for each place [..., trip] that is not -1."""
     place, weight = torch.broadcast_tensors(place.long() + 1, weight)
     return weight.new_zeros(*place.shape[:-1], places + 1).scatter_add(-1, place, weight)[..., 1:]
-
-
-def _journeys(log: Sequence[Trips], places: Places) -> np.ndarray:
-    """[node, place] finished trips by start and goal. An agent's n alike count √n."""
-    counts = np.zeros((len(places.streets), len(places)))
-    for trips in log:
-        for pair, count in Counter(zip(trips.starts, trips.goals, strict=True)).items():
-            counts[pair] += math.sqrt(count)
-    return counts

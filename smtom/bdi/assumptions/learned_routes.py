@@ -1,19 +1,31 @@
 """A planner for real trips, which wander, pass through their goals and may end anywhere."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import compress
-from typing import ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from pydantic import Field
+from torch import Tensor
+from torch.nn.functional import pad
 
-from smtom.bdi.assumptions.base import parameter
+from smtom.bdi.assumptions.base import parameter, shared_property
+from smtom.bdi.assumptions.counting import finished_trips, is_shared, shared_counts
 from smtom.bdi.assumptions.moments import Moment
 from smtom.bdi.assumptions.options import pick
-from smtom.bdi.assumptions.planners import LONGEST_ROUTE, Planner, padded_routes, too_long
+from smtom.bdi.assumptions.parameters import as_tensor
+from smtom.bdi.assumptions.planners import (
+    LONGEST_ROUTE,
+    NO_FACTS,
+    Planner,
+    Scorer,
+    padded_routes,
+    too_long,
+)
+from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
+from smtom.bdi.logspace import normalise, safe_log
 from smtom.bdi.maps.streets import Streets
 from smtom.errors import SmtomError, UnsupportedError
 
@@ -48,16 +60,35 @@ class Steps(NamedTuple):
 class Junctions(NamedTuple):
     """All that decisions depend on, apart from the planner's parameters."""
 
-    number: np.ndarray  # [step]
-    real: np.ndarray  # [step, exit] whether the node has such an exit
-    ahead: np.ndarray  # [step, exit] the cosine of the turn; 0 at a start
-    back: np.ndarray  # [step, exit] whether it leads to the node before
-    used: np.ndarray  # [step, exit] the population's trips along it
-    turned: np.ndarray  # [step, exit] those of them that came the same way
-    towards: np.ndarray  # [step, goal, option] those of these with each goal, and their stops
-    detour: np.ndarray  # [step, goal, exit] metres added to the shortest way; inf if there is none
-    within: np.ndarray  # [step, goal] whether the trip may end here
-    aimless: np.ndarray  # [step, goal] whether the goal is `elsewhere`
+    number: Tensor  # [step]
+    real: Tensor  # [step, exit] whether the node has such an exit
+    ahead: Tensor  # [step, exit] the cosine of the turn; 0 at a start
+    back: Tensor  # [step, exit] whether it leads to the node before
+    used: Tensor  # [step, exit] the population's trips along it
+    turned: Tensor  # [step, exit] those of them that came the same way
+    towards: Tensor  # [step, goal, option] those of these with each goal, and their stops
+    usable: Tensor  # [step, goal, exit] whether the goal can be reached that way
+    detour: Tensor  # [step, goal, exit] metres added to the shortest way; 0 if there is none
+    within: Tensor  # [step, goal] whether the trip may end here
+    aimless: Tensor  # [step, goal] whether the goal is `elsewhere`
+
+
+class _Moves(NamedTuple):
+    """What the chances of options are mixed from. It depends on no parameter `of_trust`."""
+
+    roam: Tensor  # [step, goal, option] the chance of each, for a walker who seeks no goal
+    seek: Tensor  # [step, goal, option] and for one who does
+    stop: Tensor  # [step, goal, option] the chance of stopping, and zero at the exits
+    towards: Tensor  # [step, goal, option] the population's trips
+    total: Tensor  # [step, goal, 1] all of those
+    possible: Tensor  # [step, goal, 1] whether there is any option
+    patience: Tensor  # [step, 1, 1] the share of `wander` that is left
+
+    def taken(self, option: np.ndarray) -> "_Moves":
+        """With one option for each step."""
+        index = torch.tensor(option)[:, None, None]
+        by_option = ("roam", "seek", "stop", "towards")
+        return self._replace(**{n: getattr(self, n).take_along_dim(index, 2) for n in by_option})
 
 
 class LearnedRoutes(Planner):
@@ -103,25 +134,38 @@ class LearnedRoutes(Planner):
     counts: dict[str, str] = Field(
         default={}, description="The population's turns to each place, which `fit` counts."
     )
-    of_trust: ClassVar[tuple[str, ...]] = ("wander", "goal_prior")  # How much a step says.
+    other_counts: str = Field(
+        default="", description="The turns that too few people share with any one goal, pooled."
+    )
+    of_trust = ("wander", "goal_prior")
 
-    def chances(self, at: Junctions) -> np.ndarray:
+    def _moves(self, at: Junctions) -> _Moves:
+        habit = (at.used + self.street_prior) * torch.exp(self.straight * at.ahead) * at.real
+        habit = normalise(torch.where(at.back, self.u_turn * habit, habit))
+        roam = normalise((at.turned + self.turn_prior * habit)[:, None] * at.usable)
+        seek = normalise(roam * torch.exp(at.detour / -self.temperature))
+        can_move = at.usable.any(-1)
+        stop = torch.where(at.aimless, as_tensor(self.stop_elsewhere), as_tensor(self.stop))
+        stop = (at.within * torch.where(can_move, stop, 1.0))[..., None]
+        return _Moves(
+            roam=pad((1 - stop) * roam, (0, 1)),
+            seek=pad((1 - stop) * seek, (0, 1)),
+            stop=pad(stop, (roam.shape[-1], 0)),
+            towards=at.towards,
+            total=at.towards.sum(-1, keepdim=True),
+            possible=(can_move | at.within)[..., None].double(),
+            patience=1 / (1 + (at.number[:, None, None].double() / _PATIENCE) ** 4),
+        )
+
+    def _chances(self, moves: _Moves) -> Tensor:
         """[step, goal, option] the probability of each exit, and last that of stopping."""
-        habit = (at.used + self.street_prior) * np.exp(self.straight * at.ahead)
-        habit = _shares(np.where(at.back, self.u_turn, 1.0) * habit * at.real)
-        roam = _shares((at.turned + self.turn_prior * habit)[:, None] * np.isfinite(at.detour))
-        seek = _shares(roam * np.exp(-at.detour / self.temperature))
-        wander = self.wander / (1 + (at.number[:, None, None] / _PATIENCE) ** 4)
-        move = wander * roam + (1 - wander) * seek
-        stop = np.where(at.aimless, self.stop_elsewhere, self.stop)
-        stop = (at.within * np.where(move.any(-1), stop, 1.0))[..., None]
-        prior = np.concatenate([(1 - stop) * move, stop], axis=-1)
-        return _shares(at.towards + self.goal_prior * prior)
+        prior = torch.lerp(moves.seek, moves.roam, self.wander * moves.patience) + moves.stop
+        total = moves.total + self.goal_prior * moves.possible
+        return (moves.towards + self.goal_prior * prior) / torch.where(total > 0, total, 1.0)
 
-    def step_log_probs(self, at: Junctions, option: np.ndarray) -> np.ndarray:
-        """[step, goal] the log-probability of options [step]."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.chances(at)[np.arange(len(option)), :, option])
+    def _log_chances(self, taken: _Moves) -> Tensor:
+        """[step, goal] the log-probability of the one option at each step."""
+        return safe_log(self._chances(taken)[..., 0])
 
     def junctions(self, state: np.ndarray, number: np.ndarray, goals: np.ndarray) -> Junctions:
         """What walkers face in states [step], with goals [step or 1, goal]."""
@@ -133,30 +177,31 @@ class LearnedRoutes(Planner):
         sizes = np.linalg.norm(came, axis=-1)[:, None] * np.linalg.norm(goes, axis=-1)
 
         inside = places.at_node[node, None] == goals
-        aimless = np.broadcast_to(goals == places.elsewhere, inside.shape)
+        aimless = np.zeros_like(inside) | (goals == places.elsewhere)
         onward = np.where(exits >= 0, streets.lengths[exits], np.inf)[:, None]
         onward = onward + places.distance[ends[:, None], goals[..., None]]
         usable = np.isfinite(onward)
         detour = onward - np.where(usable.any(-1), onward.min(-1), 0.0)[..., None]
-        detour[usable & (inside | aimless)[..., None]] = 0.0
+        detour[~usable | (inside | aimless)[..., None]] = 0.0
 
         used, turned, keys, towards = self._tables
         wanted = state[:, None] * len(places) + goals
         row = keys.searchsorted(wanted)
         return Junctions(
-            number=number,
-            real=exits >= 0,
-            ahead=(came[:, None] * goes).sum(-1) / sizes.clip(min=1e-9),
-            back=ends == before[:, None],
-            used=used[node],
-            turned=turned[state],
-            towards=towards[np.where(keys[row] == wanted, row, -1)],
-            detour=detour,
-            within=inside & (number[:, None] > 0),
-            aimless=aimless,
+            number=torch.from_numpy(number),
+            real=torch.from_numpy(exits >= 0),
+            ahead=torch.from_numpy((came[:, None] * goes).sum(-1) / sizes.clip(min=1e-9)),
+            back=torch.from_numpy(ends == before[:, None]),
+            used=torch.from_numpy(used[node]),
+            turned=torch.from_numpy(turned[state]),
+            towards=torch.from_numpy(towards[np.where(keys[row] == wanted, row, -1)]),
+            usable=torch.from_numpy(usable),
+            detour=torch.from_numpy(detour),
+            within=torch.from_numpy(inside & (number[:, None] > 0)),
+            aimless=torch.from_numpy(aimless),
         )
 
-    @cached_property
+    @shared_property
     def _ends(self) -> np.ndarray:
         """[2, state] the node before, and the present one. At a start they are the same."""
         streets = self.places.streets
@@ -166,7 +211,7 @@ class LearnedRoutes(Planner):
     def reachable(self) -> np.ndarray:
         return self.places.streets.graph @ np.isfinite(self.places.distance) > 0
 
-    def sample(self, start: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    def sample(self, start: np.ndarray, goal: np.ndarray, facts: Facts = NO_FACTS) -> np.ndarray:
         streets = self.places.streets
         walking, node, state = np.arange(len(start)), start, len(streets.lengths) + start
         steps: list[tuple[np.ndarray, np.ndarray]] = []
@@ -175,20 +220,39 @@ class LearnedRoutes(Planner):
                 raise too_long()
             at = self.junctions(state, np.full(len(state), len(steps)), goal[walking, None])
             steps.append((walking, node))
-            option = pick(torch.from_numpy(self.chances(at)[:, 0]), state.shape).numpy()
+            option = pick(self._chances(self._moves(at))[:, 0], state.shape).numpy()
             going = option < streets.exits.shape[1]
             walking, state = walking[going], streets.exits[node[going], option[going]]
             node = streets.targets[state]
         return padded_routes(steps)
 
-    def log_prob(self, route: np.ndarray, goal: int) -> float:
+    def log_prob(self, route: np.ndarray, goal: int, facts: Facts = NO_FACTS) -> Tensor:
         if (self.places.streets.edges(route) < 0).any():
-            return -np.inf
-        return float(self._along(route, np.array([goal])).sum())
+            return as_tensor(-torch.inf)
+        return self.route_scorer([route], np.array([goal]))(self)[0]
+
+    def route_scorer(
+        self, routes: Sequence[np.ndarray], goals: np.ndarray, facts: Facts = NO_FACTS
+    ) -> Scorer:
+        state, number, option = Steps.along(self.places.streets, routes)
+        trip = np.cumsum(number == 0) - 1
+        at = self.junctions(state, number, goals[trip, None])
+
+        def log_probs(planner: LearnedRoutes) -> Tensor:
+            steps = planner._log_chances(planner._moves(at).taken(option))[:, 0]
+            return steps.new_zeros(len(routes)).index_add(0, torch.from_numpy(trip), steps)
+
+        return log_probs
+
+    def step_scorer(self, routes: Sequence[np.ndarray], facts: Facts = NO_FACTS) -> Scorer:
+        state, number, option = Steps.along(self.places.streets, routes)
+        at = self.junctions(state, number, np.arange(len(self.places))[None])
+        taken = self._moves(at).taken(option)
+        return lambda planner: planner._log_chances(taken)
 
     def prefix_log_likelihood(
-        self, path: np.ndarray, seen: np.ndarray, moment: Moment
-    ) -> np.ndarray:
+        self, path: np.ndarray, seen: np.ndarray, moment: Moment, facts: Facts = NO_FACTS
+    ) -> Tensor:
         if moment.needs_length:
             raise UnsupportedError(
                 f"The planner {self.kind!r} cannot be inferred with the moment of observation "
@@ -196,57 +260,60 @@ class LearnedRoutes(Planner):
             )
         jumps = np.flatnonzero(self.places.streets.edges(path[: seen.max()]) < 0)
         sound = jumps[0] + 1 if len(jumps) else seen.max()
-        walked = np.full((seen.max(), len(self.places)), -np.inf)
-        walked[0] = np.where(self.allowed.numpy()[path[0]], 0.0, -np.inf)
-        steps = self._along(path[:sound], np.arange(len(self.places)))[:-1]
-        walked[1:sound] = walked[0] + steps.cumsum(axis=0)
-        return walked[seen - 1] + moment.log_probability(seen, seen)[:, None]
+        first = safe_log(self.allowed[int(path[0])].double())[None]
+        walked = torch.cat([first, self.step_scorer([path[:sound]])(self)[:-1]]).cumsum(0)
+        walked = pad(walked, (0, 0, 0, seen.max() - sound), value=-torch.inf)
+        chance = torch.from_numpy(moment.log_probability(seen, seen))
+        return walked[torch.from_numpy(seen - 1)] + chance[:, None]
 
-    def _along(self, path: np.ndarray, goals: np.ndarray) -> np.ndarray:
-        """[step, goal] the log-probability of each step of a path, and then of stopping."""
-        state, number, option = Steps.along(self.places.streets, [path])
-        return self.step_log_probs(self.junctions(state, number, goals[None]), option)
-
-    # The counts of a place are words "state.option:trips", in the terms of `Steps`.
+    # Counts are words "state.option:trips", in the terms of `Steps`.
 
     def counted(self, log: Sequence[Trips]) -> Self:
         """A copy with the counts of a log's finished trips."""
-        streets, counts = self.places.streets, {}
-        for goal, name in enumerate(self.places.ids):
-            if paths := [path for t in log for path in compress(t.paths, t.goals == goal)]:
-                state, _, option = Steps.along(streets, paths)
-                turns, trips = np.unique([state, option], axis=1, return_counts=True)
-                counts[name] = " ".join(map("{}.{}:{}".format, *turns.tolist(), trips.tolist()))
-        return self.replace(counts=counts, counted_on=self._digest)
+        paths = [path for trips in log for path in compress(trips.paths, trips.goals >= 0)]
+        if not paths:
+            return self.replace(counts={}, other_counts="", counted_on=self._digest)
+        state, number, option = Steps.along(self.places.streets, paths)
+        agent, _, goal = (column[np.cumsum(number == 0) - 1] for column in finished_trips(log))
+        keys = np.column_stack([goal, state, option])
+        turns, trips = shared_counts(keys, agent)
+        counts = {}
+        for place in np.unique(turns[:, 0]):
+            own = turns[:, 0] == place
+            counts[self.places.ids[place]] = _words(turns[own, 1:], trips[own])
+        rare = ~is_shared(keys, agent)
+        others = _words(*shared_counts(keys[rare, 1:], agent[rare]))
+        return self.replace(counts=counts, other_counts=others, counted_on=self._digest)
 
-    @cached_property
+    @shared_property
     def _digest(self) -> str:
         return f"{self.places.streets.fingerprint[:12]}-{self.places.area_digest}"
 
-    @cached_property
+    @shared_property
     def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Trips by [node, exit] and [state, exit]; and rising keys, with theirs [key, option].
 
         A key stands for a state and a goal. The last is larger than any, and has no trips.
         """
         places, streets = self.places, self.places.streets
-        words = [text.replace(".", " ").replace(":", " ").split() for text in self.counts.values()]
-        goal = np.repeat([*map(places.index, self.counts)], [len(own) // 3 for own in words])
-        state, option, trips = np.array([w for own in words for w in own], int).reshape(-1, 3).T
+        numbers = [_numbers(text) for text in (*self.counts.values(), self.other_counts)]
+        goal = np.repeat([*map(places.index, self.counts), -1], [len(own) for own in numbers])
+        state, option, trips = np.concatenate(numbers).T
         states, width = len(streets.lengths) + len(streets), streets.exits.shape[1]
         turned, used = np.zeros((states, width + 1)), np.zeros((len(streets), width + 1))
         np.add.at(turned, (state, option), trips)
         np.add.at(used, self._ends[1], turned)
-        keys, row = np.unique(state * len(places) + goal.astype(int), return_inverse=True)
+        state, option, trips, goal = (column[goal >= 0] for column in (state, option, trips, goal))
+        keys, row = np.unique(state * len(places) + goal, return_inverse=True)
         towards = np.zeros((len(keys) + 1, width + 1))
         towards[row, option] = trips
         return used[:, :-1], turned[:, :-1], np.append(keys, states * len(places)), towards
 
     def check(self) -> None:
         super().check()
-        if not self.counts:
+        if not (self.counts or self.other_counts):
             return
-        mend = "Remove `counts`, and fit again."
+        mend = "Remove `counts` and `other_counts`, and fit again."
         if self.counted_on != self._digest:
             raise SmtomError(f"The routes were counted on another map, or for other places. {mend}")
         try:
@@ -255,7 +322,11 @@ class LearnedRoutes(Planner):
             raise SmtomError(f"The counts of routes are not as `fit` wrote them. {mend}") from None
 
 
-def _shares(weights: np.ndarray) -> np.ndarray:
-    """Weights [..., option] over their sum; zeros where there are none."""
-    total = weights.sum(-1, keepdims=True)
-    return weights / np.where(total > 0, total, 1.0)
+def _words(turns: np.ndarray, trips: np.ndarray) -> str:
+    """The counts [turn] of states and options [turn, 2], as text."""
+    return " ".join(map("{}.{}:{:.0f}".format, *turns.T.tolist(), trips.tolist()))
+
+
+def _numbers(words: str) -> np.ndarray:
+    """[turn, 3] the inverse of `_words`."""
+    return np.array(words.replace(".", " ").replace(":", " ").split(), int).reshape(-1, 3)

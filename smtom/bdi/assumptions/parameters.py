@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import core_schema
@@ -127,3 +128,8 @@ def as_tensor(numbers: Any) -> Tensor:
     if isinstance(numbers, list | tuple) and numbers:
         return torch.stack([as_tensor(number) for number in numbers])
     return torch.as_tensor(numbers, dtype=torch.float64)
+
+
+def divided(array: np.ndarray, number: float | Tensor) -> Any:
+    """An array over a parameter: an array again, or a tensor while `fit` differentiates."""
+    return torch.as_tensor(array) / number if torch.is_tensor(number) else array / number

@@ -3,34 +3,32 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from pydantic import Field
-from scipy.special import log_softmax
 from torch import Tensor
 
-from smtom.bdi.assumptions.base import parameter
+from smtom.bdi.assumptions.base import parameter, shared_property
 from smtom.bdi.assumptions.moments import Moment
-from smtom.bdi.assumptions.options import pick
-from smtom.bdi.assumptions.planners import Planner
+from smtom.bdi.assumptions.parameters import as_tensor, divided
+from smtom.bdi.assumptions.planners import NO_FACTS, Planner
 from smtom.bdi.facts import Facts
-from smtom.bdi.logspace import log_sum
+from smtom.bdi.logspace import log_normalise, log_sum
 from smtom.bdi.maps.shortest import ShortestPaths
 from smtom.cache import cached
 from smtom.errors import SmtomError
 
 _KEPT_PAIRS = 100_000  # Of start and goal, whose routes stay in memory.
+_Value = TypeVar("_Value")
 
 
 class _Menu(NamedTuple):
-    """All routes from one node. Unused slots have no nodes and probability zero."""
+    """All routes from one node. Unused slots have no nodes."""
 
     nodes: np.ndarray  # [place, route, step], padded with -1
     steps: np.ndarray  # [place, route] number of nodes
-    log_probs: np.ndarray  # [place, route]
-    cumulative: np.ndarray  # [place, route]
 
     def find(self, route: np.ndarray, goal: int) -> int | None:
         """The slot of a route to a goal, if it has one."""
@@ -56,7 +54,7 @@ class RoutePlanner(Planner):
         """The distinct routes, as nodes, from a node to a place that it can reach."""
 
     @abstractmethod
-    def utility(self, route: np.ndarray) -> float:
+    def utility(self, route: np.ndarray) -> float | Tensor:
         """A route [step] is taken with probability proportional to exp(this)."""
 
     def _all_routes(self, start: int) -> np.ndarray:
@@ -80,77 +78,70 @@ class RoutePlanner(Planner):
 
     def _make_menu(self, start: int) -> _Menu:
         nodes = self._all_routes(start)
-        steps = (nodes >= 0).sum(axis=-1)
-        log_probs = np.full(steps.shape, -np.inf)
-        for goal, slot in np.argwhere(steps):
-            route = nodes[goal, slot, : steps[goal, slot]]
-            self.require_pure("utility", route)
-            log_probs[goal, slot] = self.utility(route)
-        served = steps.any(axis=1)
-        log_probs[served] = log_softmax(log_probs[served], axis=1)
-        return _Menu(nodes, steps, log_probs, np.exp(log_probs).cumsum(axis=1))
+        return _Menu(nodes, (nodes >= 0).sum(axis=-1))
+
+    def _utilities(self, start: int) -> Tensor:
+        """[place, route] the `utility` of each route from a node, and anything in unused slots."""
+        nodes, steps = self._menu(start)
+        routes = [nodes[goal, slot, : steps[goal, slot]] for goal, slot in np.argwhere(steps)]
+        utilities = torch.zeros(steps.shape, dtype=torch.float64)
+        if routes:
+            self.require_pure("utility", routes[0])
+            utilities[torch.from_numpy(steps > 0)] = as_tensor([*map(self.utility, routes)])
+        return utilities
+
+    def _make_log_probs(self, start: int) -> Tensor:
+        return log_normalise(self._utilities(start), torch.from_numpy(self._menu(start).steps > 0))
+
+    def _remembered(self, make: Callable[[int], _Value]) -> Callable[[int], _Value]:
+        return lru_cache(max(len(self.places), _KEPT_PAIRS // len(self.places)))(make)
 
     @cached_property
     def _menu(self) -> Callable[[int], _Menu]:
-        return lru_cache(max(len(self.places), _KEPT_PAIRS // len(self.places)))(self._make_menu)
+        return self._remembered(self._make_menu)
 
-    def sample(self, start: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _shared_log_probs(self) -> Callable[[int], Tensor]:
+        """[place, route] for a node, before `adjust`."""
+        return self._remembered(self._make_log_probs)
+
+    def _log_probs(self, start: int, goal: np.ndarray, facts: Facts) -> Tensor:
+        """[..., route] for goals [...] and facts [...]."""
+        goals = torch.tensor(goal)
+        shared = self._shared_log_probs(start)[goals]
+        if not facts:
+            return shared
+        routes = torch.tensor(self._menu(start).nodes[goal]).long()
+        return self.adjusted(shared, routes, goals, facts)
+
+    def sample(self, start: np.ndarray, goal: np.ndarray, facts: Facts = NO_FACTS) -> np.ndarray:
         level = 1 - torch.rand(len(start), dtype=torch.float64).numpy()
-
-        def choose(trips: np.ndarray, menu: _Menu) -> np.ndarray:
-            cumulative = menu.cumulative[goal[trips]]
-            return (cumulative < level[trips, None] * cumulative[:, -1:]).sum(axis=1)
-
-        return self._chosen(start, goal, choose)
-
-    def sample_given(self, start: np.ndarray, goal: np.ndarray, facts: Facts) -> np.ndarray:
-        def choose(trips: np.ndarray, menu: _Menu) -> np.ndarray:
-            log_probs = self._log_probs(menu, goal[trips], facts.take(start.shape, trips))
-            return pick(log_probs.exp(), trips.shape).numpy()
-
-        return self._chosen(start, goal, choose)
-
-    def _chosen(
-        self, start: np.ndarray, goal: np.ndarray, choose: Callable[[np.ndarray, _Menu], np.ndarray]
-    ) -> np.ndarray:
-        """[trip, step] the routes in the slots that are chosen for the trips from each node."""
         order = np.argsort(start, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(start[order])) + 1)
-        menus = [self._menu(int(start[trips[0]])) for trips in groups]
-        routes = np.full((len(start), max(menu.nodes.shape[-1] for menu in menus)), -1, np.int32)
-        for trips, menu in zip(groups, menus, strict=True):
-            routes[trips, : menu.nodes.shape[-1]] = menu.nodes[goal[trips], choose(trips, menu)]
+        menus = [self._menu(int(start[trips[0]])).nodes for trips in groups]
+        routes = np.full((len(start), max(nodes.shape[-1] for nodes in menus)), -1, np.int32)
+        for trips, nodes in zip(groups, menus, strict=True):
+            own = facts.take(start.shape, trips) if facts else facts
+            log_probs = self._log_probs(int(start[trips[0]]), goal[trips], own)
+            cumulative = np.exp(log_probs.detach().numpy()).cumsum(axis=1)
+            slot = (cumulative < level[trips, None] * cumulative[:, -1:]).sum(axis=1)
+            routes[trips, : nodes.shape[-1]] = nodes[goal[trips], slot]
         return routes
 
-    def _log_probs(self, menu: _Menu, goal: np.ndarray, facts: Facts) -> Tensor:
-        """[..., route] for goals [...] and facts [...]."""
-        shared, routes = torch.tensor(menu.log_probs[goal]), torch.tensor(menu.nodes[goal]).long()
-        return self.adjusted(shared, routes, torch.tensor(goal), facts)
-
-    def log_prob(self, route: np.ndarray, goal: int) -> float:
-        menu = self._menu(int(route[0]))
-        slot = menu.find(route, goal)
-        return -np.inf if slot is None else float(menu.log_probs[goal, slot])
-
-    def log_prob_given(self, route: np.ndarray, goal: int, facts: Facts) -> Tensor:
-        menu = self._menu(int(route[0]))
-        if (slot := menu.find(route, goal)) is None:
-            return torch.tensor(-torch.inf, dtype=torch.float64)
-        return self._log_probs(menu, np.array(goal), facts)[..., slot]
+    def log_prob(self, route: np.ndarray, goal: int, facts: Facts = NO_FACTS) -> Tensor:
+        if (slot := self._menu(int(route[0])).find(route, goal)) is None:
+            return as_tensor(-torch.inf)
+        return self._log_probs(int(route[0]), np.array(goal), facts)[..., slot]
 
     def prefix_log_likelihood(
-        self, path: np.ndarray, seen: np.ndarray, moment: Moment
-    ) -> np.ndarray:
-        menu = self._menu(int(path[0]))
-        return np.logaddexp.reduce(menu.log_probs + menu.sighting(path, seen, moment), axis=-1)
-
-    def prefix_given(
-        self, path: np.ndarray, seen: np.ndarray, moment: Moment, facts: Facts
+        self, path: np.ndarray, seen: np.ndarray, moment: Moment, facts: Facts = NO_FACTS
     ) -> Tensor:
-        menu = self._menu(int(path[0]))
-        log_probs = self._log_probs(menu, np.arange(len(self.places)), facts.unsqueezed(1))
-        sightings = torch.from_numpy(menu.sighting(path, seen, moment))
-        return torch.stack([log_sum(log_probs + sighting, -1) for sighting in sightings])
+        start, goals = int(path[0]), np.arange(len(self.places))
+        log_probs = self._log_probs(start, goals, facts.unsqueezed(1))
+        sightings = torch.from_numpy(self._menu(start).sighting(path, seen, moment))
+        for _ in range(log_probs.dim() - 2):
+            sightings = sightings[:, None]
+        return log_sum(log_probs + sightings, -1)
 
 
 class KShortest(RoutePlanner):
@@ -163,16 +154,35 @@ class KShortest(RoutePlanner):
         100.0, low=0.1, high=1e5, description="Metres of extra length that cost a factor of e."
     )
 
-    @cached_property
+    @shared_property
     def _search(self) -> ShortestPaths:
         return ShortestPaths(self.places.streets)
 
     def routes(self, start: int, goal: int) -> Sequence[Sequence[int]]:
         return self._search.between(start, int(self.places.nodes[goal]), self.k)
 
-    def utility(self, route: np.ndarray) -> float:
-        streets = self.places.streets
-        return -float(streets.lengths[streets.edges(route)].sum()) / self.temperature
+    def utility(self, route: np.ndarray) -> float | Tensor:
+        return divided(-self._metres(route), self.temperature)
+
+    def _metres(self, routes: np.ndarray) -> np.ndarray:
+        """[...] the lengths of routes [..., step], which may be padded."""
+        edges = self.places.streets.edges(routes)
+        return np.where(edges >= 0, self.places.streets.lengths[edges], 0.0).sum(axis=-1)
+
+    def _utilities(self, start: int) -> Tensor:
+        if type(self).utility is not KShortest.utility:
+            return super()._utilities(start)
+        return as_tensor(self.utility(self._menu(start).nodes))
+
+    @shared_property
+    def _shortest(self) -> Callable[[int], _Menu]:
+        return self._remembered(self._make_menu)
+
+    @cached_property
+    def _menu(self) -> Callable[[int], _Menu]:
+        # A subclass's own routes may depend on its parameters.
+        own = (type(self).routes, type(self).reachable) != (KShortest.routes, KShortest.reachable)
+        return self._remembered(self._make_menu) if own else self._shortest
 
     def _all_routes(self, start: int) -> np.ndarray:
         search = super()._all_routes

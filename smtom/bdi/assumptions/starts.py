@@ -1,15 +1,19 @@
 """Where trips start. A start that reads the mind is evidence; any other is taken as given."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from smtom.bdi.assumptions.base import MIND, SITUATION, Assumption
+from smtom.bdi.assumptions.counting import shared_counts
 from smtom.bdi.assumptions.options import Options
+from smtom.bdi.logs import Trips
 from smtom.errors import SmtomError
 
 
@@ -62,6 +66,7 @@ class NodeStart(Start):
     """Every trip begins on a node drawn afresh."""
 
     kind = "nodes"
+    counts_name = "weights"
 
     weights: dict[str, PositiveFloat] = Field(
         default={},
@@ -69,15 +74,36 @@ class NodeStart(Start):
     )
 
     @cached_property
+    def _usable(self) -> np.ndarray:
+        """The nodes that reach a place."""
+        distance = self.places.distance
+        return np.flatnonzero((np.isfinite(distance) & (distance > 0)).any(1))
+
+    @cached_property
     def _options(self) -> Options:
         if not self.weights:
-            distance = torch.from_numpy(self.places.distance)
-            return Options((distance.isfinite() & (distance > 0)).any(1).nonzero()[:, 0])
+            return Options(torch.from_numpy(self._usable))
         nodes = torch.tensor([self.places.streets.index[name] for name in self.weights])
         return Options(nodes, torch.tensor([*self.weights.values()], dtype=torch.float64))
 
     def start(self, home: Tensor, previous: Tensor | None) -> Options:
         return self._options
+
+    def counted(self, log: Sequence[Trips]) -> Self:
+        """A copy with each node weighted by the trips that start on it.
+
+        Starts that too few agents share may be homes. Their weight is spread over all nodes.
+        """
+        streets = self.places.streets
+        agent = np.repeat(np.arange(len(log)), [len(trips) for trips in log])
+        start = np.concatenate([trips.starts for trips in log])
+        nodes, counts = shared_counts(start[:, None], agent)
+        _, repeats = np.unique([agent, start], axis=1, return_counts=True)
+        rest = max(round(np.sqrt(repeats).sum() - counts.sum()), 1)
+        weights = np.bincount(nodes[:, 0], counts, len(streets)) + rest / len(self._usable)
+        return self.replace(
+            weights={streets.ids[node]: float(f"{weights[node]:.5g}") for node in self._usable}
+        )
 
     def check(self) -> None:
         for name in self.weights:

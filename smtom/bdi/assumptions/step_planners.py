@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,12 +12,22 @@ from scipy.sparse import csc_array, csr_array, eye_array
 from scipy.sparse.csgraph import breadth_first_order
 from scipy.sparse.linalg import splu
 from torch import Tensor
+from torch.nn.functional import pad
 
 from smtom.bdi.assumptions.base import parameter
 from smtom.bdi.assumptions.moments import Moment
 from smtom.bdi.assumptions.options import pick
-from smtom.bdi.assumptions.planners import LONGEST_ROUTE, Planner, padded_routes, too_long
+from smtom.bdi.assumptions.parameters import as_tensor, divided
+from smtom.bdi.assumptions.planners import (
+    LONGEST_ROUTE,
+    NO_FACTS,
+    Planner,
+    Scorer,
+    padded_routes,
+    too_long,
+)
 from smtom.bdi.facts import Facts
+from smtom.bdi.logspace import safe_log
 from smtom.cache import cached
 from smtom.errors import SmtomError, UnsupportedError
 
@@ -32,34 +42,44 @@ class StepPlanner(Planner):
     """A planner with no memory. A subclass gives `step_logits`."""
 
     @abstractmethod
-    def step_logits(self, goal: int) -> np.ndarray:
+    def step_logits(self, goal: int) -> np.ndarray | Tensor:
         """[edge] each edge out of a node is taken with probability proportional to exp(this).
 
-        Edges from which the goal cannot be reached are excluded afterwards.
+        Edges from which the goal cannot be reached are excluded afterwards. `fit` follows the
+        gradient of a tensor, and has to search for the parameters behind a NumPy array.
         """
 
     @cached_property
-    def step_log_probs(self) -> np.ndarray:
+    def step_log_probs(self) -> Tensor:
         """[place, edge] log P(edge | the node that it leaves, goal). None leaves the goal."""
-        streets, reachable = self.places.streets, self.reachable()
-        table = np.full((len(self.places), len(streets.lengths)), -np.inf)
         self.require_pure("step_logits", 0)
-        for goal, node in enumerate(self.places.nodes):
-            logits = np.asarray(self.step_logits(goal), float)
-            if logits.shape != streets.lengths.shape:
-                raise SmtomError(
-                    f"{type(self).__name__}.step_logits must return a number for each of the "
-                    f"map's {len(streets.lengths):,} edges, not an array of shape {logits.shape}."
-                )
-            usable = reachable[streets.targets, goal] & (streets.sources != node)
-            usable &= logits > -np.inf
-            sources, logits = streets.sources[usable], logits[usable]
-            self._check_arrives(goal, usable)
-            best = np.full(len(streets), -np.inf)
-            np.maximum.at(best, sources, logits)
-            logits = logits - best[sources]
-            table[goal, usable] = logits - np.log(np.bincount(sources, np.exp(logits))[sources])
-        return table
+        reachable = self.reachable()
+        return torch.stack([self._towards(*each) for each in enumerate(reachable.T)])
+
+    def _towards(self, goal: int, reachable: np.ndarray) -> Tensor:
+        """[edge] one goal's `step_log_probs`, given whether each node reaches it."""
+        streets, given = self.places.streets, self.step_logits(goal)
+        logits = given.double() if torch.is_tensor(given) else torch.tensor(np.array(given, float))
+        if logits.shape != streets.lengths.shape:
+            raise SmtomError(
+                f"{type(self).__name__}.step_logits must return a number for each of the map's "
+                f"{len(streets.lengths):,} edges, not an array of shape {tuple(logits.shape)}."
+            )
+        usable = reachable[streets.targets] & (streets.sources != self.places.nodes[goal])
+        usable &= (logits > -torch.inf).numpy()
+        self._check_arrives(goal, usable)
+        edges = torch.from_numpy(np.flatnonzero(usable))
+        sources, kept = torch.from_numpy(streets.sources[usable]).long(), logits[edges]
+        nodes = logits.new_zeros(len(streets))
+        best = nodes.scatter_reduce(0, sources, kept.detach(), "amax", include_self=False)
+        kept = kept - best[sources]
+        kept = kept - nodes.index_add(0, sources, kept.exp())[sources].log()
+        return torch.full_like(logits, -torch.inf).index_put((edges,), kept)
+
+    @cached_property
+    def _by_edge(self) -> Tensor:
+        """[place, edge + 1] `step_log_probs`, with −inf for the edge -1."""
+        return pad(self.step_log_probs, (0, 1), value=-torch.inf)
 
     def _check_arrives(self, goal: int, usable: np.ndarray) -> None:
         """Refuse steps, among edges [edge], that leave a walker with no way to the goal."""
@@ -79,112 +99,88 @@ class StepPlanner(Planner):
     def _ladder(self) -> np.ndarray:
         """[place · edge] rising keys: a number for goal and node, plus the cumulative chance."""
         streets = self.places.streets
-        total = np.exp(self.step_log_probs).cumsum(axis=1)
+        total = np.exp(self.step_log_probs.detach().numpy()).cumsum(axis=1)
         before = np.pad(total, ((0, 0), (1, 0)))[:, streets.graph.indptr[streets.sources]]
         rung = np.arange(len(self.places))[:, None] * len(streets) + streets.sources
         return (rung + (total - before).clip(max=1)).ravel()
 
-    def sample(self, start: np.ndarray, goal: np.ndarray) -> np.ndarray:
-        streets = self.places.streets
-
-        def next_edge(walking: np.ndarray, node: np.ndarray) -> np.ndarray:
-            # The margins keep rounding from reaching a neighbouring node's edges.
-            level = 1e-8 + (1 - 2e-8) * torch.rand(len(node), dtype=torch.float64).numpy()
-            rung = np.searchsorted(self._ladder, goal[walking] * len(streets) + node + level)
-            return rung % len(streets.targets)
-
-        return self._walk(start, goal, next_edge)
-
-    def sample_given(self, start: np.ndarray, goal: np.ndarray, facts: Facts) -> np.ndarray:
-        def next_edge(walking: np.ndarray, node: np.ndarray) -> np.ndarray:
-            own = facts.take(start.shape, walking)
-            log_probs = self.exit_log_probs(node, goal[walking], own)
-            return self.places.streets.exits[node, pick(log_probs.exp(), node.shape).numpy()]
-
-        return self._walk(start, goal, next_edge)
-
-    def _walk(
-        self,
-        start: np.ndarray,
-        goal: np.ndarray,
-        next_edge: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    ) -> np.ndarray:
-        """[trip, step] routes, from the edges that are drawn for the walking trips' nodes."""
+    def sample(self, start: np.ndarray, goal: np.ndarray, facts: Facts = NO_FACTS) -> np.ndarray:
         end, walking, node = self.places.nodes[goal], np.arange(len(start)), start
         steps = [(walking, node)]
         while (going := node != end[walking]).any():
             if len(steps) == LONGEST_ROUTE:
                 raise too_long()
             walking = walking[going]
-            node = self.places.streets.targets[next_edge(walking, node[going])]
+            own = facts.take(start.shape, walking) if facts else facts
+            node = self.places.streets.targets[self._next_edge(node[going], goal[walking], own)]
             steps.append((walking, node))
         return padded_routes(steps)
 
+    def _next_edge(self, node: np.ndarray, goal: np.ndarray, facts: Facts) -> np.ndarray:
+        """[trip] edges drawn for nodes, goals and facts [trip]."""
+        streets = self.places.streets
+        if facts:
+            chances = self.exit_log_probs(node, goal, facts).exp()
+            return streets.exits[node, pick(chances, node.shape).numpy()]
+        # The margins keep rounding from reaching a neighbouring node's edges.
+        level = 1e-8 + (1 - 2e-8) * torch.rand(len(node), dtype=torch.float64).numpy()
+        rung = np.searchsorted(self._ladder, goal * len(streets) + node + level)
+        return rung % len(streets.targets)
+
     def exit_log_probs(self, node: np.ndarray, goal: np.ndarray, facts: Facts) -> Tensor:
         """[..., exit] log P(each of `streets.exits`) for nodes, goals and facts [...]."""
-        exits = self.places.streets.exits[node]
-        shared = np.where(exits >= 0, self.step_log_probs[goal[..., None], exits], -np.inf)
-        return self.adjusted_exits(shared, exits, goal, facts)
-
-    def adjusted_exits(
-        self, shared: np.ndarray, exits: np.ndarray, goal: np.ndarray, facts: Facts
-    ) -> Tensor:
-        """[..., exit] what facts make of the log-probabilities that everyone has for some exits."""
-        if not self.keywords:
-            return torch.from_numpy(shared)
-        return self.adjusted(torch.tensor(shared), torch.tensor(exits), torch.tensor(goal), facts)
+        exits, goals = torch.tensor(self.places.streets.exits[node]), torch.tensor(goal)
+        return self.adjusted(self._by_edge[goals[..., None], exits], exits, goals, facts)
 
     def steps_taken(self, path: np.ndarray, by_exit: Tensor) -> Tensor:
         """[..., step] of log-probabilities [..., step, exit], those of a path's own exits."""
         taken = torch.from_numpy(self.places.streets.neighbours[path[:-1]] == path[1:, None])
         return by_exit.masked_fill(~taken, -torch.inf).amax(-1)
 
-    def steps_given(self, path: np.ndarray, goals: np.ndarray, facts: Facts) -> Tensor:
+    def _steps(self, path: np.ndarray, goals: np.ndarray, facts: Facts) -> Tensor:
         """[..., goal, step] log P(each step of a path | goal) for facts [...]."""
+        if not facts:
+            edges = torch.from_numpy(self.places.streets.edges(path))
+            return self._by_edge[torch.from_numpy(goals[:, None]), edges]
         by_exit = self.exit_log_probs(path[:-1], goals[:, None], facts.unsqueezed(2))
         return self.steps_taken(path, by_exit)
 
-    def log_prob_given(self, route: np.ndarray, goal: int, facts: Facts) -> Tensor:
-        if self.log_prob(route, goal) == -np.inf:
-            return torch.tensor(-torch.inf, dtype=torch.float64)
-        return self.steps_given(route, np.array([goal]), facts).sum((-2, -1))
+    def log_prob(self, route: np.ndarray, goal: int, facts: Facts = NO_FACTS) -> Tensor:
+        if route[-1] != self.places.nodes[goal]:
+            return as_tensor(-torch.inf)
+        return self._steps(route, np.array([goal]), facts).sum((-2, -1))
 
-    def prefix_given(
-        self, path: np.ndarray, seen: np.ndarray, moment: Moment, facts: Facts
+    def route_scorer(
+        self, routes: Sequence[np.ndarray], goals: np.ndarray, facts: Facts = NO_FACTS
+    ) -> Scorer:
+        if facts:
+            return super().route_scorer(routes, goals, facts)
+        trip = torch.from_numpy(np.repeat(np.arange(len(routes)), [len(r) - 1 for r in routes]))
+        edges = torch.from_numpy(np.concatenate([*map(self.places.streets.edges, routes)]))
+        goal = torch.tensor(goals)[trip]
+        arrives = torch.from_numpy(self.places.nodes[goals] == [route[-1] for route in routes])
+        base = safe_log(arrives.double())
+        return lambda planner: base.index_add(0, trip, planner._by_edge[goal, edges])
+
+    def prefix_log_likelihood(
+        self, path: np.ndarray, seen: np.ndarray, moment: Moment, facts: Facts = NO_FACTS
     ) -> Tensor:
-        if moment.needs_length:
+        if not moment.needs_length:
+            reachable = self.allowed.numpy()[path[0]]
+            chance = np.where(reachable, moment.log_probability(seen, seen)[:, None], -np.inf)
+        elif facts:
             raise UnsupportedError(
                 f"The planner {self.kind!r} reads {', '.join(self.keywords)}, so each mind has its "
                 f"own remaining length, which the moment of observation {moment.kind!r} needs. Use "
                 "the moment 'live', or a planner that lists its routes."
             )
-        steps = self.steps_given(path[: seen.max()], np.arange(len(self.places)), facts)
-        chances = moment.log_probability(seen, seen).tolist()
-        return torch.stack(
-            [steps[..., : n - 1].sum(-1) + chance for n, chance in zip(seen, chances, strict=True)]
-        )
-
-    def log_prob(self, route: np.ndarray, goal: int) -> float:
-        edges = self.places.streets.edges(route)
-        if route[-1] != self.places.nodes[goal] or (edges < 0).any():
-            return -np.inf
-        return float(self.step_log_probs[goal, edges].sum())
-
-    def prefix_log_likelihood(
-        self, path: np.ndarray, seen: np.ndarray, moment: Moment
-    ) -> np.ndarray:
-        edges = self.places.streets.edges(path[: seen.max()])
-        steps = np.where(edges >= 0, self.step_log_probs[:, edges], -np.inf)
-        walked = np.pad(steps.cumsum(axis=1), ((0, 0), (1, 0)))[:, seen - 1].T
-        if not moment.needs_length:
-            reachable = self.allowed.numpy()[path[0]]
-            return np.where(
-                reachable, walked + moment.log_probability(seen, seen)[:, None], -np.inf
-            )
-        terms = np.stack([self._exponentials(moment, count) for count in seen.tolist()])
-        chance = (self._decay[path[seen - 1]] * terms[:, None]).sum(axis=-1)
-        with np.errstate(divide="ignore"):
-            return walked + np.log(chance)
+        else:
+            terms = np.stack([self._exponentials(moment, count) for count in seen.tolist()])
+            with np.errstate(divide="ignore"):
+                chance = np.log((self._decay[path[seen - 1]] * terms[:, None]).sum(axis=-1))
+        steps = self._steps(path[: seen.max()], np.arange(len(self.places)), facts)
+        walked = pad(steps.cumsum(-1), (1, 0))[..., torch.from_numpy(seen - 1)]
+        return (walked + torch.from_numpy(chance.T)).movedim(-1, 0)
 
     def expected_steps(self) -> np.ndarray:
         """[node, place] the expected number of steps to each place; NaN where out of reach."""
@@ -196,14 +192,14 @@ class StepPlanner(Planner):
     def _solve(self, goal: int, discount: float, source: np.ndarray) -> np.ndarray:
         """[node] x such that x = source + discount · E[x at the next node]."""
         streets = self.places.streets
-        chances = np.exp(self.step_log_probs[goal])
+        chances = np.exp(self.step_log_probs[goal].numpy())
         step = csc_array((chances, (streets.sources, streets.targets)), shape=streets.graph.shape)
         return splu(csc_array(eye_array(len(streets)) - discount * step)).solve(source)
 
     @cached_property
     def _decay(self) -> np.ndarray:
         """[node, place, rate] E[exp(−rate · steps that remain)]; zero where out of reach."""
-        model = hashlib.sha256(self.step_log_probs.tobytes() + self.reachable().tobytes())
+        model = hashlib.sha256(self.step_log_probs.numpy().tobytes() + self.reachable().tobytes())
         key = f"decay 1 {self.places.streets.fingerprint} {model.hexdigest()}"
         return cached(key, self._solve_decay)
 
@@ -248,6 +244,8 @@ class Stepwise(StepPlanner):
         10.0, low=0.1, high=1e5, description="τ: metres of detour that cost a step a factor of e."
     )
 
-    def step_logits(self, goal: int) -> np.ndarray:
+    def step_logits(self, goal: int) -> np.ndarray | Tensor:
         streets = self.places.streets
-        return -(streets.lengths + self.places.distance[streets.targets, goal]) / self.temperature
+        way = streets.lengths + self.places.distance[streets.targets, goal]
+        # The planner excludes what is out of reach, and an infinity would spoil the gradient.
+        return divided(-np.nan_to_num(way, posinf=0.0), self.temperature)

@@ -79,11 +79,9 @@ class Route(TorchDistribution):
         going = np.flatnonzero(goal < len(self.world.places))
         if not len(going):
             walked = start[:0, None]
-        elif self.planner.keywords:
-            read = self.facts.only(self.planner.keywords).take(shape, going)
-            walked = self.planner.sample_given(start[going], goal[going], read)
         else:
-            walked = self.planner.sample(start[going], goal[going])
+            read = self.facts.only(self.planner.keywords).take(shape, going)
+            walked = self.planner.sample(start[going], goal[going], read)
         routes = walked
         if len(going) < len(goal):
             routes = np.full((len(goal), walked.shape[1]), -1, np.int32)
@@ -101,10 +99,7 @@ class Route(TorchDistribution):
     def prefix_log_prob(self, path: np.ndarray, seen: np.ndarray) -> Tensor:
         """[cut, ...] log P(exactly path[:seen[cut]] is observed), for a path from the start."""
         moment, read = self.world.moment, self.facts.only(self.planner.keywords)
-        if read:
-            by_goal = self.planner.prefix_given(path, seen, moment, read)
-        else:
-            by_goal = torch.from_numpy(self.planner.prefix_log_likelihood(path, seen, moment))
+        by_goal = self.planner.prefix_log_likelihood(path, seen, moment, read)
         by_goal = pad(by_goal, (0, 1), value=-torch.inf)
         return torch.stack([entry(cut, self.facts["goal"]) for cut in by_goal])
 
@@ -114,10 +109,8 @@ class Route(TorchDistribution):
             score = -np.inf
         elif goal == len(self.world.places):
             score = 0.0 if len(route) == 1 else -np.inf
-        elif self.planner.keywords:
-            return self.planner.log_prob_given(route, goal, facts.only(self.planner.keywords))
         else:
-            score = self.planner.log_prob(route, goal)
+            return self.planner.log_prob(route, goal, facts.only(self.planner.keywords))
         return torch.tensor(score, dtype=torch.float64)
 
 

@@ -17,13 +17,13 @@ def route_log_prob(world: World, trips: Trips, trip: int) -> float:
     """log P(route | start, goal) of a trip that arrived, if routes are shared; otherwise zero."""
     if trips.goals[trip] < 0 or not world.routes_are_shared:
         return 0.0
-    return world.planner.log_prob(trips.paths[trip], int(trips.goals[trip]))
+    return float(world.planner.log_prob(trips.paths[trip], int(trips.goals[trip])))
 
 
 def trip_evidence(world: World, trips: Trips, trip: int, seen: np.ndarray) -> np.ndarray:
     """[cut, place] log P(the prefix of seen [cut] nodes | its start, goal)."""
     path = trips.paths[trip]
-    evidence = world.planner.prefix_log_likelihood(path, seen, world.moment)
+    evidence = world.planner.prefix_log_likelihood(path, seen, world.moment).numpy()
     evidence = np.where(world.planner.allowed.numpy()[path[0]], evidence, -np.inf)
     if np.isneginf(evidence).all(-1).any():
         raise _no_route(world, trips, trip)

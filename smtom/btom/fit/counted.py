@@ -145,10 +145,8 @@ class _Split:
 
     def route_terms(self, world: World) -> _Terms:
         """log P(route | start, goal)."""
-        steps = Steps.along(world.streets, self._paths)
-        trip = np.cumsum(steps.number == 0) - 1
-        at = _learned(world).junctions(steps.state, steps.number, self._goals[trip, None])
-        return lambda w: np.bincount(trip, _learned(w).step_log_probs(at, steps.option)[:, 0])
+        score = world.planner.route_scorer(self._paths, self._goals)
+        return lambda variant: score(variant.planner).numpy()
 
     def prefix_terms(self, world: World) -> _Terms:
         """log P(goal | prefix, earlier trips), as a mean over the prefixes of each trip."""
@@ -157,20 +155,15 @@ class _Split:
         used = np.arange(0, len(sizes), int(np.ceil(cells / _MOST_CELLS)))
         steps = Steps.along(world.streets, [self._paths[trip] for trip in used])
         trip, row = np.repeat(used, sizes[used]), np.arange(len(steps.state))
-        at = _learned(world).junctions(*steps[:2], np.arange(len(world.places))[None])
+        score = world.planner.step_scorer([self._paths[trip] for trip in used])
         prior = safe_log(world.choose(self._facts(world))).numpy()[trip]
         stops = steps.option == world.streets.exits.shape[1]
 
         def terms(variant: World) -> np.ndarray:
-            each = _learned(variant).step_log_probs(at, steps.option)
+            each = score(variant.planner).numpy()
             each = np.where(stops[:, None], 0.0, each.clip(min=-1e3))  # So that sums subtract.
             before = each.cumsum(axis=0) - each
             posterior = log_softmax(prior + before - before[row - steps.number], axis=1)
             return np.bincount(trip, posterior[row, self._goals[trip]], len(sizes)) / sizes
 
         return terms
-
-
-def _learned(world: World) -> LearnedRoutes:
-    assert isinstance(world.planner, LearnedRoutes)
-    return world.planner

@@ -17,7 +17,7 @@ from smtom.bdi.world import World
 from smtom.btom.fit.counted import counting_roles, fit_counted, is_counted, with_clock
 from smtom.btom.fit.mcml import LAST_ROUND, Rounds
 from smtom.btom.fit.parameters import COLUMNS, Coordinates, Declared
-from smtom.btom.fit.paths import fit_paths, fit_starts, is_direct
+from smtom.btom.fit.paths import fit_paths, is_direct
 from smtom.btom.fit.samplers import sampler_for, shares_draws
 from smtom.btom.fit.sight import fit_sight
 from smtom.errors import SmtomError, UnsupportedError
@@ -117,7 +117,7 @@ def fit(
             world, more = _fit_latent(minds, of_sight, rounds)
             tables += more
     if _STARTS in names:
-        world = fit_starts(world, [trips for trips, _ in log])
+        world = world.replace(start=world.start.counted([trips for trips, _ in log]))
     if names:
         world = world.having_learned((trips for trips, _ in log), names)
     estimates = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)

@@ -9,7 +9,6 @@ import torch
 from scipy.optimize import minimize
 
 from smtom.bdi.assumptions.options import as_options
-from smtom.bdi.assumptions.starts import NodeStart
 from smtom.bdi.logs import Trips
 from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
@@ -113,20 +112,6 @@ def posterior_mode(
     sandwich = covariance @ scores.T @ scores @ covariance
     variance = torch.maximum(covariance.diagonal(), sandwich.diagonal()).diag()
     return space.world(point), space.table(point, variance, torch.zeros_like(variance))
-
-
-def fit_starts(world: World, log: Sequence[Trips]) -> World:
-    """The world with each node weighted by the trips that start on it, smoothed.
-
-    All nodes that reach a place share as much weight again as those seen just once have, which is
-    Good and Turing's estimate of how often a new start appears.
-    """
-    assert isinstance(world.start, NodeStart)
-    counts = np.bincount(np.concatenate([t.starts for t in log]), minlength=len(world.streets))
-    usable = np.flatnonzero(world.planner.allowed.any(1).numpy())
-    extra = max(int((counts == 1).sum()), 1) / len(usable)
-    weights = {world.streets.ids[node]: float(f"{counts[node] + extra:.5g}") for node in usable}
-    return world.replace(start=world.start.replace(weights=weights))
 
 
 def start_log_prob(world: World, trips: Trips) -> float:

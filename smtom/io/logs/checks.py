@@ -32,9 +32,9 @@ def walkable(world: World, path: np.ndarray, goal: int) -> bool:
         return True
     allowed = world.planner.allowed.numpy()[path[0]]
     if goal >= 0:
-        return bool(allowed[goal]) and world.planner.log_prob(path, goal) > -np.inf
+        return bool(allowed[goal] and world.planner.log_prob(path, goal) > -np.inf)
     likelihood = world.planner.prefix_log_likelihood(path, np.array([len(path)]), world.moment)
-    return bool((likelihood[0, allowed] > -np.inf).any())
+    return bool((likelihood.numpy()[0, allowed] > -np.inf).any())
 
 
 class PathChecker:
