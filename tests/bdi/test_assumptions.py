@@ -104,7 +104,7 @@ def test_stepwise_prefixes_agree_with_powers_of_the_step_matrix(moment):
     world = tiny_world(planner=Stepwise(temperature=150))
     lengths, places = world.streets.graph.toarray(), world.places
     path, seen = np.array([1, 2, 6, 5, 9, 8, 9]), np.arange(1, 8)
-    found = np.exp(world.planner.prefix_log_likelihood(path, seen, moment))
+    found = np.exp(world.planner.prefix_log_likelihood(path, seen, moment).numpy())
     for goal, node in enumerate(places.nodes):
         step = softmax(
             np.where(lengths > 0, -(lengths + places.distance[:, goal]) / 150, -np.inf), 1
