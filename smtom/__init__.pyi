@@ -19,9 +19,15 @@ from .bdi.assumptions.choice import (
     Proportional as Proportional,
     WithinCategory as WithinCategory,
 )
-from .bdi.assumptions.desires import Desires as Desires, DirichletDesires as DirichletDesires
+from .bdi.assumptions.desires import (
+    Desires as Desires,
+    DirichletDesires as DirichletDesires,
+    EqualDesires as EqualDesires,
+)
+from .bdi.assumptions.direct import Direct as Direct
 from .bdi.assumptions.habits import CountedHabit as CountedHabit, DriftingDesires as DriftingDesires
 from .bdi.assumptions.learned_routes import LearnedRoutes as LearnedRoutes
+from .bdi.assumptions.logit.rule import Logit as Logit
 from .bdi.assumptions.moments import (
     LiveMoment as LiveMoment,
     Moment as Moment,
@@ -81,6 +87,7 @@ from .io.traces.importing import Imported as Imported, import_traces as import_t
 from .io.traces.matching import match_traces as match_traces
 from .io.worlds.file import load_world as load_world, save_world as save_world
 from .io.worlds.init import init_world as init_world
+from .io.worlds.visits import world_of_visits as world_of_visits
 from .plugins import load_plugin as load_plugin
 from .report.comparison import report_comparison as report_comparison
 from .report.exact import report_bound as report_bound, report_inference as report_inference

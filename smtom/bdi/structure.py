@@ -1,5 +1,6 @@
 """Every question about a world's structure, answered once from what its assumptions declare."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
@@ -17,7 +18,9 @@ from smtom.bdi.assumptions.policy import Policy
 from smtom.bdi.assumptions.sight import Sight
 from smtom.bdi.characters import Character
 from smtom.bdi.maps.places import Places
-from smtom.bdi.traits import is_continuous
+from smtom.bdi.traits import is_continuous, listed_values
+
+MOST_MINDS = 1024  # That are summed over without a sampler.
 
 
 class Structure(ABC):
@@ -98,9 +101,15 @@ class Structure(ABC):
         return closable
 
     @cached_property
-    def mind_is_known(self) -> bool:
-        """Whether desire and belief follow from the situation, as in the `people` preset."""
-        if self.all_traits or len(self.characters) > 1 or self.remembers is None:
+    def mind_count(self) -> float:
+        """How many combinations of a character and traits there are; infinite if not listed."""
+        sizes = (len(listed_values(prior)) or math.inf for prior in self.all_traits.values())
+        return len(self.characters) * math.prod(sizes)
+
+    @cached_property
+    def minds_are_listed(self) -> bool:
+        """Whether an agent keeps one of a few minds for life, as in the `people` preset."""
+        if self.mind_count > MOST_MINDS or self.remembers is None:
             return False
         if self.listed_beliefs is None or self.beliefs.learns or self.beliefs.aware_rate:
             return False

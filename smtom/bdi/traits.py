@@ -14,6 +14,13 @@ def is_continuous(prior: TorchDistribution) -> bool:
     return True
 
 
+def listed_values(prior: TorchDistribution) -> Tensor:
+    """[value] those of a distribution over a few single numbers; none for any other."""
+    if prior.event_shape or not prior.has_enumerate_support:
+        return torch.zeros(0)
+    return prior.enumerate_support(expand=False).unique()
+
+
 def summary(prior: TorchDistribution, value: Tensor) -> Tensor:
     """What is averaged over minds: one-hot [..., class] for a `Categorical`, or else the value."""
     if isinstance(prior, torch.distributions.Categorical):

@@ -17,6 +17,7 @@ from smtom.bdi.assumptions.beliefs import Beliefs, Catalogue
 from smtom.bdi.assumptions.choice import ChoiceRule
 from smtom.bdi.assumptions.desires import Desires, DirichletDesires
 from smtom.bdi.assumptions.detours import Detours
+from smtom.bdi.assumptions.direct import Direct
 from smtom.bdi.assumptions.moments import Moment
 from smtom.bdi.assumptions.planners import Planner
 from smtom.bdi.assumptions.policy import Policy
@@ -101,6 +102,10 @@ class World(Structure):
             )
         if self.beliefs.aware_rate and not truth:
             raise SmtomError("aware_rate needs something to be aware of. Add a [truth].")
+        if not (self.places.has_map or isinstance(self.planner, Direct)):
+            raise UnsupportedError('This world has no map. Set kind = "direct" under [planner].')
+        if self.decides_on_the_way:
+            self.places.require_map("Sight or a policy")
         if self.places.has_areas and not (self.policy or self.planner.takes_areas):
             raise UnsupportedError(
                 f"The planner {self.planner.kind!r} goes to single nodes, and this world has areas "

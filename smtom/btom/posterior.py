@@ -96,9 +96,9 @@ class Posterior:
         self, trips: Trips, seen: np.ndarray, *, now: bool = False, hindsight: bool = False
     ) -> Attribution:
         require_trips(trips, self.world.places)
-        if self._is_closed_form and not (now or hindsight):
+        if self._is_closed_form:
             with threads(1):
-                return attribute_known(self.world, trips, seen)
+                return attribute_known(self.world, trips, seen, now=now, hindsight=hindsight)
         found = []
         with threads(1):
             for chain in chains_of(self, trips):

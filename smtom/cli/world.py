@@ -29,10 +29,33 @@ def world() -> None:
 @options.own_map
 @click.option("--place", "place_name", help="The map, as a name to download from OpenStreetMap.")
 @click.option("--places", type=options.FILE, help="CSV or GeoJSON: id, category, position or node.")
+@click.option("--visits", type=options.FILE, help="A log of visits, for a world with no map.")
+@click.option(
+    "--attribute",
+    "attributes",
+    metavar="COLUMN",
+    multiple=True,
+    help="With visits, a column of the places that may draw people. Can be repeated.",
+)
+@click.option(
+    "--kinds",
+    type=click.IntRange(1, 20),
+    default=1,
+    help="With visits, the kinds of people to find.",
+)
+@click.option(
+    "--vary",
+    metavar="FEATURE",
+    multiple=True,
+    help="With visits, a coefficient that differs between people, or kinds. Can be repeated.",
+)
+@click.option(
+    "--hidden", type=click.IntRange(0, 256), default=0, help="With visits, the width of an MLP."
+)
 @click.option(
     "--radius", default=0.0, help="With people, the metres around a place that are in it."
 )
-@click.option("--elsewhere", is_flag=True, help="With people, trips may end at no listed place.")
+@click.option("--elsewhere", is_flag=True, help="Trips may end at no listed place.")
 @options.column
 @click.option(
     "--preset",
@@ -44,12 +67,14 @@ def world() -> None:
 def init(out: Path, **given: Any) -> None:
     """Write a world file to edit, with a copy of its map beside it.
 
-    Your places get neutral priors. Without --places it is the built-in world.
+    Your places get neutral priors. Without --places it is the built-in world. With --visits there
+    is no map, and people choose by a logit that `fit` estimates.
     """
     from smtom.io.worlds.init import init_world
 
     made = init_world(out, **given)
-    click.echo(f"Wrote {out}: {len(made.places):,} places on {len(made.streets):,} nodes.")
+    where = f"on {len(made.streets):,} nodes" if made.places.has_map else "and no map"
+    click.echo(f"Wrote {out}: {len(made.places):,} places {where}.")
 
 
 @world.command()

@@ -8,6 +8,7 @@ from smtom.bdi.assumptions import (  # noqa: F401
     beliefs,
     choice,
     desires,
+    direct,
     habits,
     learned_routes,
     moments,
@@ -16,3 +17,4 @@ from smtom.bdi.assumptions import (  # noqa: F401
     starts,
     step_planners,
 )
+from smtom.bdi.assumptions.logit import rule  # noqa: F401

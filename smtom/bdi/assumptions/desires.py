@@ -43,6 +43,15 @@ class Desires(Assumption):
         return bound
 
 
+class EqualDesires(Desires):
+    """Every place is wanted alike. It is for a choice rule that has reasons of its own."""
+
+    kind = "equal"
+
+    def desire(self) -> Tensor:
+        return torch.full((len(self.places),), 1 / len(self.places), dtype=torch.float64)
+
+
 class DirichletDesires(Desires):
     """The paper's: a character's Dirichlet over categories, times one within each category."""
 

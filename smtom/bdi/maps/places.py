@@ -153,8 +153,11 @@ class Places:
             return self
         if ELSEWHERE in self.things:
             raise SmtomError(f"The name {ELSEWHERE!r} is for trips to no listed place. Rename it.")
-        corner = left[(self.streets.metres[left] @ [-1, 1]).argmax()]  # It is drawn there.
         categories = [*(self.categories[category] for category in self.category), ELSEWHERE]
+        if not self.has_map:  # It takes the place of `nowhere`, which has no position.
+            given = [*self.ids, ELSEWHERE], categories, self.streets.position, self.streets.crs
+            return replace(Places.without_map(*given), elsewhere=len(self))
+        corner = left[(self.streets.metres[left] @ [-1, 1]).argmax()]  # It is drawn there.
         ids, nodes = [*self.ids, ELSEWHERE], [*self.nodes, corner]
         places = Places.on_nodes(self.streets, ids, categories, nodes)
         return replace(places, barriers=self.barriers, areas=self.areas, elsewhere=len(self))
@@ -162,7 +165,7 @@ class Places:
     @property
     def has_areas(self) -> bool:
         """Whether any place is more than one node."""
-        return bool(self.areas) or self.elsewhere >= 0
+        return bool(self.areas) or (self.elsewhere >= 0 and self.has_map)
 
     @property
     def listed(self) -> range:
@@ -255,7 +258,7 @@ class Places:
     @cached_property
     def at_node(self) -> np.ndarray:
         """[node] the goal of a trip that ends on each node, or -1."""
-        at_node = np.full(len(self.streets), self.elsewhere)
+        at_node = np.full(len(self.streets), self.elsewhere if self.has_map else -1)
         at_node[self.nodes] = np.arange(len(self))
         for place, nodes in self.areas.items():
             at_node[nodes] = place
@@ -292,6 +295,8 @@ class Places:
 
     def cut_off(self) -> list[str]:
         """A sentence for each place that under half as many nodes reach as reach another."""
+        if not self.has_map:
+            return []
         reach = np.isfinite(self.distance).sum(axis=0) - 1
         return [
             f"The place {self.ids[place]!r} is unreachable from all but {reach[place]:,} of the "

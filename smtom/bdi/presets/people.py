@@ -1,10 +1,13 @@
 """The assumptions for logs of real people. `fit` gives them their numbers."""
 
 from smtom.bdi.assumptions.beliefs import Catalogue
+from smtom.bdi.assumptions.desires import EqualDesires
+from smtom.bdi.assumptions.direct import Direct
 from smtom.bdi.assumptions.habits import CountedHabit, DriftingDesires
 from smtom.bdi.assumptions.learned_routes import LearnedRoutes
+from smtom.bdi.assumptions.logit.rule import Logit
 from smtom.bdi.assumptions.moments import LiveMoment
-from smtom.bdi.assumptions.starts import NodeStart
+from smtom.bdi.assumptions.starts import HomeStart, NodeStart
 from smtom.bdi.characters import Character
 from smtom.bdi.maps.places import Places
 from smtom.bdi.world import World
@@ -20,5 +23,19 @@ def people_world(places: Places, *, timed: bool = False) -> World:
         start=NodeStart(),
         choice=CountedHabit(timed=timed),
         planner=LearnedRoutes(),
+        moment=LiveMoment(),
+    )
+
+
+def visits_world(places: Places, choice: Logit) -> World:
+    """People who go straight from place to place, as in a log of visits."""
+    return World(
+        places,
+        {"everyone": Character()},
+        desires=EqualDesires(),
+        beliefs=Catalogue(),
+        start=HomeStart(),
+        choice=choice,
+        planner=Direct(),
         moment=LiveMoment(),
     )

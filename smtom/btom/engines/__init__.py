@@ -5,6 +5,7 @@ nothing of each other. Import-linter checks both.
 """
 
 from smtom.btom.engines.chain import Chain, Latents, MindDraws
+from smtom.btom.engines.choices import Choices
 from smtom.btom.engines.densities import DesireLikelihood, Weighing, log_joint
 from smtom.btom.engines.enumeration import Enumeration
 from smtom.btom.engines.evidence import (
@@ -14,7 +15,7 @@ from smtom.btom.engines.evidence import (
     route_log_prob,
     trip_evidence,
 )
-from smtom.btom.engines.known import attribute_known
+from smtom.btom.engines.known import Forecast, attribute_known, forecasts, last_goals
 from smtom.btom.engines.minds import (
     Means,
     Minds,
@@ -29,8 +30,10 @@ from smtom.btom.engines.selection import ENGINES, choose_engine, has_closed_form
 __all__ = [
     "ENGINES",
     "Chain",
+    "Choices",
     "DesireLikelihood",
     "Enumeration",
+    "Forecast",
     "Latents",
     "Means",
     "MindDraws",
@@ -42,8 +45,10 @@ __all__ = [
     "choose_engine",
     "condition_on_prefix",
     "fast_gap",
+    "forecasts",
     "general_log_density",
     "has_closed_form",
+    "last_goals",
     "log_joint",
     "mean_choice",
     "no_mind",

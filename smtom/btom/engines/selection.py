@@ -25,16 +25,16 @@ def choose_engine(world: World, asked: str) -> str:
         return "fast" if asked == "auto" else asked
     if asked == "fast":
         raise UnsupportedError(f"{objection} Use --engine general.")
-    if not world.mind_is_known:  # With nothing to sample, it is no slower.
+    if not world.minds_are_listed:  # With nothing to sample, it is no slower.
         notice = f"{objection} The general engine answers, which can be slower."
         warnings.warn(notice, SmtomWarning, stacklevel=2)
     return "general"
 
 
 def has_closed_form(world: World) -> bool:
-    """Whether nothing but the goal is latent, and `known` gives the program's own answers."""
+    """Whether the minds can be listed, and `known` gives the program's own answers."""
     if world not in _CLOSED_FORMS:
-        _CLOSED_FORMS[world] = world.mind_is_known and _known_agrees(world)
+        _CLOSED_FORMS[world] = world.minds_are_listed and _known_agrees(world)
     return _CLOSED_FORMS[world]
 
 

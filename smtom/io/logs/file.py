@@ -24,6 +24,7 @@ from smtom.io.logs.labels import LabelChecker, label_fields
 from smtom.io.logs.packed import ROW, PackedLog
 from smtom.io.logs.records import Misfit, Record, log_table, read_records
 from smtom.io.logs.situation import SituationChecker, situation_fields
+from smtom.io.logs.visits import VisitChecker, visit_fields, visit_records, visit_table
 from smtom.io.tables import Source, Table
 from smtom.io.text import COMPRESSED, opened, uncompressed_name
 
@@ -43,6 +44,8 @@ def read_log(
 ) -> Log:
     """Read a log, with a row for each trip, or for each node or edge of a trip.
 
+    A world with no map reads visits: a row for each, with `agent`, `place` and perhaps `time`.
+
     Args:
         path: a data frame, a list of dictionaries, or a file: CSV if its name ends in .csv or .tsv,
             and otherwise JSON Lines.
@@ -50,9 +53,13 @@ def read_log(
             it is left out and counted in a warning, and the others keep their numbers and spells.
         columns: your own headings for some fields, as in {"agent": "uid"}.
     """
-    table = log_table(path, columns, [*world.covariates, *world.traits])
+    more = [*world.covariates, *world.traits]
+    if world.places.has_map:
+        records = read_records(table := log_table(path, columns, more))
+    else:
+        records = visit_records(table := visit_table(path, columns, more), world, MOST_TRIPS)
     reader = _Reader(table, world, skip_invalid)
-    for record in read_records(table):
+    for record in records:
         reader.add(record)
     return reader.finish()
 
@@ -109,6 +116,9 @@ def _records(
 ) -> Iterator[dict[str, Any]]:
     """Each trip's fields, with these ids for the nodes."""
     places = world.places
+    if not places.has_map:
+        yield from visit_fields(log, world)
+        return
     names = {frozenset(closed): name for name, closed in world.beliefs.named().items()}
     for trips, labels in log:
         for trip, position in enumerate(trips.spell_positions.tolist()):
@@ -173,7 +183,8 @@ class _Reader:
 
     def __init__(self, table: Table, world: World, skip_invalid: bool) -> None:
         self._table, self._skip_invalid = table, skip_invalid
-        self._paths, self._labels = PathChecker(world), LabelChecker(world)
+        self._paths = PathChecker(world) if world.places.has_map else VisitChecker(world)
+        self._labels = LabelChecker(world)
         self._numbered_by = world.places.fingerprint
         self._agents: dict[str, Progress] = {}
         self._situation, self._has_truth = SituationChecker(world), world.truth is not None
@@ -191,6 +202,7 @@ class _Reader:
         line = record.lines[0]
         if (agent := self._agents.get(key := str(record.agent))) is None:
             agent = self._agents[key] = Progress(len(self._agents), record.agent, line)
+        agent.first_line = min(agent.first_line, line)
         closed = None if self._has_truth else record.fields.get("really_closed")
         if self._ignored_truth is None and closed and as_list(closed):
             self._ignored_truth = line

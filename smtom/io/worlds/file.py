@@ -19,6 +19,7 @@ from smtom.errors import SmtomError, SmtomWarning
 from smtom.io.maps.graphml import MapSource, read_graphml, read_map, write_graphml
 from smtom.io.places.file import locate
 from smtom.io.places.rows import COLUMNS, Entry, read_places, source_name
+from smtom.io.places.unmapped import FIELDS, place_table, unmapped_places
 from smtom.io.tables import Source
 from smtom.io.worlds.formats import assumption_table, format_of
 from smtom.io.worlds.learned import read_learned
@@ -66,6 +67,10 @@ def save_world(world: World, path: Path | str, *, overwrite: bool = False) -> No
     graph = map_beside(path)
     files.refuse_existing(path, overwrite=overwrite)
     text = world_text(world, graph.name)
+    if not world.places.has_map:
+        write_weights(world, path.parent)
+        files.write(path, text)
+        return
     if not (has_map := _holds(graph, world.streets)):
         files.refuse_existing(graph, overwrite=overwrite)
     write_weights(world, path.parent)
@@ -80,7 +85,7 @@ def save_world(world: World, path: Path | str, *, overwrite: bool = False) -> No
 def refuse_saving(world: World, path: Path, *, overwrite: bool) -> None:
     """Stop, before work on a world begins, if `save_world` would refuse the result."""
     files.refuse_existing(path, overwrite=overwrite)
-    if not _holds(graph := map_beside(path), world.streets):
+    if world.places.has_map and not _holds(graph := map_beside(path), world.streets):
         files.refuse_existing(graph, overwrite=overwrite)
 
 
@@ -152,6 +157,10 @@ def _beside(file: TomlFile, key: str) -> Path:
 def _places(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> Places:
     listed = file.content.get("places")
     source: Path | str = file.path
+    if file.content.get("map") is False:
+        if graph is not None or given is not None:
+            raise file.error(["map"], "this world has no map, so it takes no other map or places.")
+        return _unmapped(file)
     if given is not None:
         entries, source = given
         if graph is not None:
@@ -183,6 +192,17 @@ def _places(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> P
                 f"{error}\n{file.path} names no `map`, so it is on the generated campus."
             ) from error
     return places if graph is None else places.moved_to(read_map(graph))
+
+
+def _unmapped(file: TomlFile) -> Places:
+    """The places of a world that has `map = false`."""
+    listed = file.content.get("places")
+    if isinstance(listed, str):
+        return unmapped_places(place_table(_beside(file, "places")), "id").places
+    if not isinstance(listed, list):
+        raise file.error(["places"], 'give `places`, as "places.csv" or as a list of { id = "a" }.')
+    rows = [file.table(["places", row], ["id", *FIELDS]) for row in range(len(listed))]
+    return unmapped_places(place_table(rows, name=f"{file.path}: `places`"), "id").places
 
 
 def _character(file: TomlFile, name: str, places: Places) -> Character:

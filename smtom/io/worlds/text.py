@@ -1,6 +1,7 @@
 """A world as commented TOML. The comments come from the assumptions' own descriptions."""
 
 import inspect
+import math
 from collections.abc import Iterator
 from textwrap import wrap
 from typing import Any
@@ -16,22 +17,28 @@ from smtom.io.worlds.formats import FORMAT
 from smtom.io.worlds.learned import learned_lines
 
 _TRUTH = "Which things are really closed. It is drawn for each spell, and logs give it."
+_NO_MAP = [
+    "map = false  # There are no streets, and logs list visits.",
+    "",
+    "# A place needs only its id. It may have a category, and lat and lon, or x and y in metres.",
+]
 _ELSEWHERE = ["elsewhere = true  # Trips may end at no listed place, and then have this goal."]
 
 
 def world_text(world: World, map_name: str | None) -> str:
     """The file for a world whose map has this name, or is the generated campus."""
+    if world.places.has_map:
+        about_map, rows = _about_map(map_name), _rows(world.places, with_nodes=bool(map_name))
+    else:
+        about_map, rows = _NO_MAP, _unmapped_rows(world.places)
     lines = [
         "# A world for smtom. After editing it, run `smtom world check` on this file.",
         f"format = {FORMAT}",
         "",
-        "# A GraphML file, relative to this one. Without it, the map is the generated campus.",
-        f"map = {_value(map_name)}" if map_name else '# map = "campus.graphml"',
-        "",
-        "# A place stands on its node, or without one on the node nearest to its lat and lon.",
+        *about_map,
         '# They can also be in a CSV file with these columns: places = "places.csv"',
         "places = [",
-        *(f"    {_value(row)}," for row in _rows(world.places, with_nodes=bool(map_name))),
+        *(f"    {_value(row)}," for row in rows),
         "]",
         *(_ELSEWHERE if world.places.elsewhere >= 0 else []),
         "",
@@ -52,6 +59,23 @@ def world_text(world: World, map_name: str | None) -> str:
     for role, assumption in world.assumptions.items():
         lines += [*_assumption(role, assumption), *_other_kinds(role, assumption), ""]
     return "\n".join([*lines, *learned_lines(world.learned)])
+
+
+def _about_map(name: str | None) -> list[str]:
+    return [
+        "# A GraphML file, relative to this one. Without it, the map is the generated campus.",
+        f"map = {_value(name)}" if name else '# map = "campus.graphml"',
+        "",
+        "# A place stands on its node, or without one on the node nearest to its lat and lon.",
+    ]
+
+
+def _unmapped_rows(places: Places) -> Iterator[dict[str, Any]]:
+    axes = ("lon", "lat") if places.streets.crs == "degrees" else ("x", "y")
+    for place in places.listed:
+        row = {"id": places.ids[place], "category": places.categories[places.category[place]]}
+        position = places.streets.position[place].tolist()
+        yield row if math.isnan(position[0]) else row | dict(zip(axes, position, strict=True))
 
 
 def _rows(places: Places, *, with_nodes: bool) -> Iterator[dict[str, Any]]:

@@ -1,0 +1,76 @@
+"""Where the population goes: how many agents went to each place, from anywhere and from nearby."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from smtom.bdi.logs import FEWEST_AGENTS, Trips
+from smtom.bdi.maps.places import Places
+
+Counts = Mapping[str, Mapping[str, int]]  # Agents, by the name of an origin and then of a goal.
+ANYWHERE = "anywhere"
+ORIGINS = ("place", "near", "district")
+_SQUARE_METRES = {"near": 400, "district": 1600}  # The side of the squares that starts fall in.
+_MOST_GOALS = 32  # That are kept for one origin.
+
+
+def count_agents(log: Sequence[Trips], places: Places) -> dict[str, dict[str, int]]:
+    """The counts of a log. None rests on fewer than three agents, so none tells of one person."""
+    journeys = [
+        (agent, start, goal)
+        for agent, trips in enumerate(log)
+        for start, goal in set(zip(trips.starts.tolist(), trips.goals.tolist(), strict=True))
+        if goal >= 0
+    ]
+    starts = np.unique([start for _, start, _ in journeys]).astype(int)
+    each = [_origin_names(places, starts, origin) for origin in ORIGINS]
+    names = dict(zip(starts.tolist(), zip(*each, strict=True), strict=True))
+    made = {
+        (agent, name, goal)
+        for agent, start, goal in journeys
+        for name in (ANYWHERE, *names[start])
+        if name
+    }
+    agents = Counter((name, goal) for _, name, goal in made)
+    kept = [
+        (name, -count, goal) for (name, goal), count in agents.items() if count >= FEWEST_AGENTS
+    ]
+    counts: dict[str, dict[str, int]] = {}
+    for name, fewer, goal in sorted(kept):
+        if len(goals := counts.setdefault(name, {})) < _MOST_GOALS or name == ANYWHERE:
+            goals[places.ids[goal]] = -fewer
+    return counts
+
+
+class Crowd:
+    """Counts as tables.
+
+    Attributes:
+        anywhere: [place] the agents who went to each.
+    """
+
+    def __init__(self, counts: Counts, places: Places) -> None:
+        self._places, self._row = places, {name: row for row, name in enumerate(counts)}
+        rows = np.repeat(np.arange(len(counts)), [len(goals) for goals in counts.values()])
+        goals = [places.index(name) for own in counts.values() for name in own]
+        agents = [count for own in counts.values() for count in own.values()]
+        shape = len(counts) + 1, len(places)  # The last row is for an origin with no counts.
+        self._table = csr_array((np.array(agents, float), (rows, np.array(goals, int))), shape)
+        self.anywhere = self._table[[self._row.get(ANYWHERE, len(counts))]].toarray()[0]
+
+    def leaving(self, start: np.ndarray, origin: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The trip, place and agents [count] of the counts from one kind of origin of nodes."""
+        names = _origin_names(self._places, start, origin)
+        found = self._table[[self._row.get(name, len(self._row)) for name in names]]
+        return np.repeat(np.arange(len(start)), np.diff(found.indptr)), found.indices, found.data
+
+
+def _origin_names(places: Places, nodes: np.ndarray, origin: str) -> list[str]:
+    """The place or the square that each node is in, by name; empty if it is in none."""
+    if origin == "place":
+        own = places.at_node[nodes].tolist()
+        return [f"place {places.ids[p]}" if p in places.listed else "" for p in own]
+    squares = np.floor(places.streets.metres[nodes] / _SQUARE_METRES[origin]).tolist()
+    return ["" if np.isnan(x) else f"{origin} {x:.0f} {y:.0f}" for x, y in squares]
