@@ -13,9 +13,11 @@ from smtom.errors import SmtomError
 
 # Each field's other headings. Its own name is preferred, and then these in order.
 HEADINGS = {
-    "agent": ("agent_id", "uid", "user_id", "user", "person_id", "participant_id")
-    + ("participant", "person", "subject_id", "subject", "individual_local_identifier")
-    + ("individual_id", "device_id", "vehicle_id", "imei", "tag_local_identifier"),
+    "agent": (
+        *("agent_id", "uid", "user_id", "user", "person_id", "participant_id", "participant"),
+        *("person", "subject_id", "subject", "individual_local_identifier", "individual_id"),
+        *("device_id", "vehicle_id", "imei", "tag_local_identifier"),
+    ),
     "trip": ("trip_id", "tid", "traj_id", "trajectory_id", "track_id"),
     "spell": ("spell_id",),
     "place": ("place_id", "location_id", "poi_id", "venue_id", "location", "poi", "venue"),
@@ -24,8 +26,10 @@ HEADINGS = {
     "from_node": ("u", "source", "from"),
     "to_node": ("v", "target", "to"),
     "step": ("seq", "sequence"),
-    "time": ("timestamp", "datetime", "tracked_at", "started_at", "start_time")
-    + ("time_utc", "utc_time", "timestamp_utc", "datetime_utc", "date"),
+    "time": (
+        *("timestamp", "datetime", "tracked_at", "started_at", "start_time", "time_utc"),
+        *("utc_time", "timestamp_utc", "datetime_utc", "date"),
+    ),
     "date": ("date_utc", "utc_date"),
     "finished": ("finished_at", "end_time"),
     "accuracy": ("horizontal_accuracy", "location_error_numerical"),

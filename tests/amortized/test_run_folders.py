@@ -185,7 +185,7 @@ def test_a_recipe_can_be_added(cli, world_file, tmp_path):
         assert first.equal(second)
     finally:
         del RECIPES["frozen"]
-    with pytest.raises(SmtomError, match=r"no recipe 'frozen'.*--plugin"):
+    with pytest.raises(SmtomError, match=r"no recipe 'frozen'.*load_plugin"):
         load_run(tmp_path / "1")
     with pytest.raises(SmtomError, match="is built in"):
         type("Mine", (OnlineRecipe,), {"name": "online"})

@@ -71,5 +71,5 @@ def test_precedents_use_no_later_trip_and_no_unrevealed_node(world, diners):
 
 
 def test_a_log_too_small_to_stop_by_is_refused_before_training(world, tmp_path):
-    with pytest.raises(smtom.SmtomError, match="--tune needs"):
+    with pytest.raises(smtom.SmtomError, match="`tune` needs"):
         smtom.train(world, smtom.Settings.choose(steps=2, tuned=True), tmp_path / "run")

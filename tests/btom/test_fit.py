@@ -155,7 +155,7 @@ def test_bad_requests_are_refused(world):
     log = simulated(world, 6, [12])
     with pytest.raises(SmtomError, match=r"no 'temperature' .* planner\.temperature"):
         smtom.fit(world, log, fix=["temperature"])
-    with pytest.raises(SmtomError, match="Lower --draws"):
+    with pytest.raises(SmtomError, match="Lower `draws`"):
         smtom.fit(world, log, draws=10**7)
     with pytest.raises(smtom.ImpossibleTripError, match=r"agent_\d.*no mind"):
         smtom.fit(world.replace(beliefs=Catalogue(closed={"shut": ["cafe", "flat"]})), log)

@@ -149,7 +149,7 @@ def test_the_prior_of_other_desires_is_recovered():
     assert row.low > 0.8
     with pytest.raises(smtom.UnsupportedError, match="LogisticNormal"):
         smtom.fit(world, log, characters=2)
-    with pytest.raises(smtom.UnsupportedError, match="--engine general"):
+    with pytest.raises(smtom.UnsupportedError, match='engine="general"'):
         only(world, log, "desires.scale", engine="fast")
 
 

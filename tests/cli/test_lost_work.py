@@ -99,7 +99,8 @@ def test_overwrite_spares_the_input_under_any_name(cli, command, log_file, quick
 def test_a_report_spares_an_input_in_its_folder(log_file, tmp_path):
     log = log_file.rename(tmp_path / "report.html")
     before = log.read_bytes()
-    with files.protected(log), pytest.raises(smtom.SmtomError, match="is an input"):
+    files.note_input(log)
+    with pytest.raises(smtom.SmtomError, match="is an input"):
         files.write(tmp_path / "report.html", "a page")
     assert log.read_bytes() == before
 

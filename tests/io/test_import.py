@@ -117,9 +117,9 @@ def test_polygons_and_points_become_areas(tmp_path):
     [
         (frame(stay(0, 400)), {}, "hold no trip"),
         (recorded([TO_WORK]), {}, "fewer than two places"),
-        (recorded(DAY), {"find_places": None}, "--places FILE"),
-        (recorded(DAY), {"hold_last": 1}, "--hold-last"),
-        (frame(stay(0, 400)), {"radius": -1}, "--radius"),  # Before the traces are read.
+        (recorded(DAY), {"find_places": None}, "places=FILE"),
+        (recorded(DAY), {"hold_last": 1}, "`hold_last`"),
+        (frame(stay(0, 400)), {"radius": -1}, "`radius`"),  # Before the traces are read.
     ],
 )
 def test_nothing_is_written_when_there_is_nothing_to_write(table, options, words, tmp_path):

@@ -170,8 +170,14 @@ def test_a_faulty_csv_is_named(read, text, message):
 def test_likely_slips_get_a_warning(read):
     with pytest.warns(SmtomWarning, match="Did you mean 'episode_idx'"):
         read(CAFE | {"episode_index": 0})
+
+
+def test_numbers_that_only_fall_are_refused(read):
+    rows = "agent,trip,node\na,10,1\na,10,5\na,2,2\na,2,3\n"
+    with pytest.raises(SmtomError, match="line 4: agent a goes from number 10 back to 2"):
+        read(rows)
     with pytest.warns(SmtomWarning, match="line 4: agent a goes from number 10 back to 2"):
-        read("agent,trip,node\na,10,1\na,10,5\na,2,2\na,2,3\n")
+        read(rows + "a,7,2\na,7,3\n")
 
 
 @pytest.mark.parametrize("content", [b'{"agent_id": "a", "pa', b"[{}]", b"[" * 10**5, b"\xff\xfe"])

@@ -166,9 +166,9 @@ def test_a_missing_value_is_no_name(source, marker):
 def test_newest_first_is_noticed(source, time):
     rows = [{"agent": "a", "trip": "t", "node": n, "timestamp": time % n} for n in range(4)]
     read_log(source(rows), WORLD)
-    with pytest.warns(SmtomWarning, match="trip t runs back in time"):
+    with pytest.raises(SmtomError, match="trip t runs back in time"):
         read_log(source(rows[::-1]), WORLD)
-    with pytest.warns(SmtomWarning, match="agent ann goes back in time"):
+    with pytest.raises(SmtomError, match="agent ann goes back in time"):
         read_log(source([CAFE | {"time": time % n} for n in (2, 1)]), WORLD)
 
 
@@ -186,7 +186,7 @@ def test_a_column_can_be_named(source):
     rows = [{"agent": "a phone", "who": "ann", "walk": [0, 1, 2, 3]}]
     columns = {"agent_id": "who", "path": "walk"}
     assert plain(read_log(source(rows), WORLD, columns=columns)) == ONE_TRIP
-    with pytest.raises(SmtomError, match=r"only 'agent', 'who', 'walk'.*--column path="):
+    with pytest.raises(SmtomError, match=r"only 'agent', 'who', 'walk'.*columns=..path"):
         read_log(source(rows), WORLD)
     with pytest.raises(SmtomError, match="no column called 'day'"):
         read_log(source(rows), WORLD, columns=columns | {"spell": "day"})

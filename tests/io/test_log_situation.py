@@ -93,10 +93,10 @@ def test_time_is_kept_on_the_local_clock(source):
     same(read_log(stamped, MOODY), log)
 
 
-@pytest.mark.parametrize("time", ["x", "2024-01-02", "1/2/2024 06:30", 1704205800])
+@pytest.mark.parametrize("time", ["x", "2024-01-02", "1/2/2024 06:30", "06:30", 45000.5])
 def test_an_unclear_time_matters_only_to_a_world_that_reads_it(time):
     assert read_log([FULL | {"time": time}], SEEING)[0].trips.covariates == {}
-    with pytest.raises(SmtomError, match="ISO 8601"):
+    with pytest.raises(SmtomError, match=r"ISO 8601|year first"):
         read_log([FULL | {"time": time}], MOODY, skip_invalid=True)
 
 
@@ -113,6 +113,11 @@ def test_the_truth_holds_for_its_spell(source, closed):
     rows = [TRIP | {"spell": spell, "Really closed": things} for spell, things in given]
     truth = read_log(source(rows), SEEING)[0].trips.truth
     assert truth.tolist() == [[1, 1, 0, 0], [1, 1, 0, 0], [1, 1, 1, 1], [1, 1, 0, 1]]
+
+
+def test_a_truth_given_as_an_object_closes_only_what_is_true():
+    trip = TRIP | {"really_closed": {"a": False, "c": True, "1": 1}}
+    assert read_log([trip], SEEING)[0].trips.truth.tolist() == [[1, 1, 0, 0]]
 
 
 def test_a_truth_is_needed_only_where_it_varies():

@@ -140,23 +140,13 @@ def test_hidden_folders_hold_no_agents(tmp_path):
     assert [trace.agent for trace in read(tmp_path / ".within")] == ["ann"]
 
 
-def test_gpx_may_have_a_byte_order_mark_but_must_be_utf8(tmp_path):
-    table, path = frame(walk(PATH)), tmp_path / "ANN.GPX"
-    path.write_text(gpx(table), "utf-8-sig")
-    assert [len(trace.seconds) for trace in read(path)] == [len(table)]
-    path.write_text(gpx(table), "utf-16")
-    with pytest.raises(SmtomError, match="not UTF-8 text"):
-        read(path)
-
-
 @pytest.mark.parametrize(
     ("change", "zone", "words"),
     [
-        (local, None, "--timezone"),
+        (local, None, "timezone="),
         (local, "Paris", "no time zone"),
-        (lambda t: local(t).sort_values("time"), "Europe/Paris", "came twice"),
         (lambda t: t.assign(time="2024-03-31 02:30:00"), "Europe/Paris", "clocks went forward"),
-        (lambda t: t.assign(time="03/04/2024 10:00"), "UTC", "line 2: the time is '03/04"),
+        (lambda t: t.assign(time="03/04/2024 10:00"), "UTC", "line 2: the date 03/04"),
         (lambda t: t.assign(time=45000.5), "UTC", "line 2: the time is"),
         (lambda t: t.rename(columns={"lat": "lon", "lon": "lat"}), None, "are swapped"),
         (lambda t: t.assign(lat=116.3), None, "line 2: .* swapped"),

@@ -107,7 +107,7 @@ def test_x_and_y_may_be_the_maps_own(placed):
         ("id,category,node\n1.2E+11,k,1\nb,k,2\n", "p.csv", "line 2: .*lost digits"),
         ("id,category,lat,lon\na,k,10,60\nb,k,10.004,60\n", "p.csv", "or else the map has"),
         ("id,category,wkt\na,k,POINT EMPTY\n", "p.csv", "line 2: the position is POINT EMPTY"),
-        ("title,east,north\na,1,2\n", "p.csv", "only 'title', 'east', 'north'.*--column"),
+        ("title,east,north\na,1,2\n", "p.csv", "only 'title', 'east', 'north'.*columns="),
         ('{"type": "Point"}', "p.geojson", "cannot be read as GeoJSON"),
         ("PK", "p.xlsx", r"\.xlsx files are not read"),
     ],

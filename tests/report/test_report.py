@@ -138,7 +138,7 @@ def test_names_stay_text_in_a_browser(page, odd_report):
 def test_overwriting_removes_only_the_earlier_reports_files(odd_report):
     folder = odd_report.parent
     (folder / "mine.csv").write_text("kept")
-    with pytest.raises(smtom.SmtomError, match="--overwrite"):
+    with pytest.raises(smtom.SmtomError, match="pass overwrite=True"):
         write_report(folder, "Again", [])
     write_report(folder, "Again", [], overwrite=True)
     assert {path.name for path in folder.iterdir()} == {"report.html", "mine.csv"}
