@@ -17,7 +17,7 @@ def city(count=8, **settings):
 
 
 def busy_city(count=8, **settings):
-    """A city in which every feature has a coefficient and a count, with the log that was counted."""
+    """A city in which every feature has a coefficient, with the log that was counted."""
     world = city(count, timed=True, nested=True, nesting=0.6, **settings)
     log = draw(world, 12, [8]).log(world)
     rng = np.random.default_rng(1)

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from smtom.bdi.assumptions.moments import Moment
-from smtom.bdi.assumptions.planners import Planner
+from smtom.bdi.assumptions.parameters import as_tensor
+from smtom.bdi.assumptions.planners import NO_FACTS, Planner
+from smtom.bdi.facts import Facts
 from smtom.errors import SmtomError
 
 
@@ -23,17 +25,18 @@ class Direct(Planner):
     def allowed(self) -> Tensor:
         return torch.tensor(True).expand(len(self.places.streets), len(self.places))  # No memory.
 
-    def sample(self, start: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    def sample(self, start: np.ndarray, goal: np.ndarray, facts: Facts = NO_FACTS) -> np.ndarray:
         return np.column_stack([start, self.places.nodes[goal]]).astype(np.int32)
 
-    def log_prob(self, route: np.ndarray, goal: int) -> float:
-        return 0.0 if route[1:].tolist() == [self.places.nodes[goal]] else -np.inf
+    def log_prob(self, route: np.ndarray, goal: int, facts: Facts = NO_FACTS) -> Tensor:
+        return as_tensor(0.0 if route[1:].tolist() == [self.places.nodes[goal]] else -np.inf)
 
     def prefix_log_likelihood(
-        self, path: np.ndarray, seen: np.ndarray, moment: Moment
-    ) -> np.ndarray:
+        self, path: np.ndarray, seen: np.ndarray, moment: Moment, facts: Facts = NO_FACTS
+    ) -> Tensor:
         fits = (seen[:, None] == 1) | (self.places.nodes == path[-1])
-        return np.where(fits, moment.log_probability(seen, np.full_like(seen, 2))[:, None], -np.inf)
+        chance = moment.log_probability(seen, np.full_like(seen, 2))
+        return torch.from_numpy(np.where(fits, chance[:, None], -np.inf))
 
     def check(self) -> None:
         if self.places.has_map:

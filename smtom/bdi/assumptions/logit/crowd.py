@@ -1,12 +1,12 @@
 """Where the population goes: how many agents went to each place, from anywhere and from nearby."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from smtom.bdi.logs import FEWEST_AGENTS, Trips
+from smtom.bdi.assumptions.counting import finished_trips, shared_counts
+from smtom.bdi.logs import Trips
 from smtom.bdi.maps.places import Places
 
 Counts = Mapping[str, Mapping[str, int]]  # Agents, by the name of an origin and then of a goal.
@@ -17,30 +17,19 @@ _MOST_GOALS = 32  # That are kept for one origin.
 
 
 def count_agents(log: Sequence[Trips], places: Places) -> dict[str, dict[str, int]]:
-    """The counts of a log. None rests on fewer than three agents, so none tells of one person."""
-    journeys = [
-        (agent, start, goal)
-        for agent, trips in enumerate(log)
-        for start, goal in set(zip(trips.starts.tolist(), trips.goals.tolist(), strict=True))
-        if goal >= 0
-    ]
-    starts = np.unique([start for _, start, _ in journeys]).astype(int)
-    each = [_origin_names(places, starts, origin) for origin in ORIGINS]
-    names = dict(zip(starts.tolist(), zip(*each, strict=True), strict=True))
-    made = {
-        (agent, name, goal)
-        for agent, start, goal in journeys
-        for name in (ANYWHERE, *names[start])
-        if name
-    }
-    agents = Counter((name, goal) for _, name, goal in made)
-    kept = [
-        (name, -count, goal) for (name, goal), count in agents.items() if count >= FEWEST_AGENTS
-    ]
+    """How many agents went to each place: from anywhere, and from each origin."""
+    agent, start, goal = finished_trips(log)
+    starts, slot = np.unique(start, return_inverse=True)
     counts: dict[str, dict[str, int]] = {}
-    for name, fewer, goal in sorted(kept):
-        if len(goals := counts.setdefault(name, {})) < _MOST_GOALS or name == ANYWHERE:
-            goals[places.ids[goal]] = -fewer
+    for each in [[ANYWHERE] * len(starts), *(_origin_names(places, starts, o) for o in ORIGINS)]:
+        names, origin = np.unique(each, return_inverse=True)
+        once = np.unique(np.column_stack([origin[slot], goal, agent]), axis=0)
+        pairs, agents = shared_counts(once[:, :2], once[:, 2])
+        for row in np.lexsort([-agents, pairs[:, 0]]):
+            if name := str(names[pairs[row, 0]]):
+                goals = counts.setdefault(name, {})
+                if name == ANYWHERE or len(goals) < _MOST_GOALS:
+                    goals[places.ids[pairs[row, 1]]] = round(agents[row])
     return counts
 
 

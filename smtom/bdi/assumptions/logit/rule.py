@@ -54,7 +54,9 @@ class Logit(ChoiceRule):
     coefficients: dict[str, float] = parameter(
         {}, description="The features that are used, each with its coefficient; all if empty."
     )
-    timed: bool = Field(default=False, description="Whether trips have a `time`, which is read.")
+    timed: bool | None = Field(
+        default=None, description="Whether trips' times are read. If left out, `fit` decides."
+    )
     by_desire: bool = Field(default=False, description="Whether the log desire is added too.")
     memory: int = Field(default=512, ge=1, le=5000, description="How many trips are remembered.")
     nested: bool = Field(default=False, description="Whether each category is a nest.")
@@ -128,7 +130,13 @@ class Logit(ChoiceRule):
         return self.replace(other_kinds=kinds, odds={})
 
     def counted(self, log: Sequence[Trips]) -> Self:
-        return self.replace(counts=count_agents(log, self.places))
+        """A copy with the counts of a log. Unless `timed` is set, it reads any times there."""
+        counted = self.replace(counts=count_agents(log, self.places))
+        if self.timed is not None or self.hidden or not all("time" in t.covariates for t in log):
+            return counted
+        timed = counted.replace(timed=True).bind(self.places)
+        added = {name: 0.0 for name in timed.usable if name not in self.usable}
+        return timed.replace(coefficients=self.coefficients | added)
 
     # The features.
 
@@ -136,7 +144,7 @@ class Logit(ChoiceRule):
     def usable(self) -> list[str]:
         """The features that this world and its logs can give."""
         has = {
-            features.TIME: self.timed,
+            features.TIME: bool(self.timed),
             features.POSITIONS: self.geography.has_positions,
             features.ELSEWHERE: self.places.elsewhere >= 0,
         }
