@@ -12,6 +12,7 @@ from smtom.bdi.assumptions.base import Assumption, parameter
 from smtom.errors import SmtomError
 
 _ROUNDING = 1e-6  # Metres. A thing at just the radius is within it.
+_STRETCH = 4  # Of a line of sight, in mean distances between neighbouring walls.
 
 
 class Sight(Assumption):
@@ -72,16 +73,34 @@ class LineOfSight(RadiusSight):
 
     @cached_property
     def _walls(self) -> shapely.STRtree:
-        to_metres = self.places.streets.to_metres
-        return shapely.STRtree(
-            [shapely.linestrings(to_metres(np.array(o))) for o in self.obstacles]
-        )
+        """The straight pieces of the obstacles, in metres."""
+        outlines = (self.places.streets.to_metres(np.array(points)) for points in self.obstacles)
+        pieces = [np.stack([points[:-1], points[1:]], 1) for points in outlines]
+        return shapely.STRtree(shapely.linestrings(np.concatenate(pieces)) if pieces else [])
+
+    @cached_property
+    def _stretch(self) -> float:
+        """The metres of a line of sight that are tested at once."""
+        side = np.ptp(self.places.streets.metres, axis=0).max() + _ROUNDING
+        return float(_STRETCH * side / np.sqrt(max(len(self._walls), 1)))
 
     def _with_a_view(self, near: np.ndarray, node: int) -> np.ndarray:
-        metres = self.places.streets.metres
-        lines = shapely.linestrings(np.stack(np.broadcast_arrays(metres[near], metres[node]), 1))
-        blocked, _ = self._walls.query(lines, predicate="dwithin", distance=_ROUNDING)
-        return np.delete(near, blocked)
+        # A long line passes near most walls, but most lines soon meet one. So each line is followed
+        # in short stretches, and is dropped at the first one that touches a wall.
+        streets = self.places.streets
+        origin = streets.metres[node]
+        lines = streets.metres[near] - origin
+        length = np.linalg.norm(lines, axis=1).clip(min=_ROUNDING)
+        clear = np.ones(len(near), bool)
+        begin = 0.0
+        while len(rows := np.flatnonzero(clear & (length > begin))):
+            end = begin + self._stretch
+            shares = (np.array([begin, end]) / length[rows, None]).clip(max=1)
+            stretches = shapely.linestrings(origin + shares[..., None] * lines[rows, None])
+            blocked, _ = self._walls.query(stretches, predicate="dwithin", distance=_ROUNDING)
+            clear[rows[blocked]] = False
+            begin = end
+        return near[clear]
 
     def check(self) -> None:
         if any(len(points) < 2 for points in self.obstacles):
