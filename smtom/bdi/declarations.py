@@ -1,5 +1,6 @@
 """Whether what a world's assumptions declare fits together."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,14 +11,21 @@ from smtom.bdi.assumptions.base import Assumption
 from smtom.bdi.facts import EVENT_DIMS
 from smtom.errors import SmtomError, UnsupportedError
 
-# Fields of logs and attributions, and the model's sites, which no trait or covariate may be called.
-_RESERVED = """
-    agent agent_id arrived aware belief_config belief_vector category chain character_name closed
-    desire_vector draw episode_idx false_beliefs gap goal_node goal_poi history intention learned
-    line node number override path place really_closed reveal spell spell_position split start_node
-    step switch thing trip true_goal utc_offset walk
+# The model's sites that end in a trip's number, as `goal_3` does. Those of covariates do too.
+_TRIP_SITES = """
+    aware belief desire gap goal learned override route seen start switch time truth walk
 """
-_TAKEN = {*EVENT_DIMS, *_RESERVED.split()}
+# Fields of logs and attributions, axes, and the model's plates.
+_FIELDS = """
+    agent agent_id agents answered_by arrived belief_config belief_vector category chain
+    character_name closed desire_vector doubt draw draws episode_idx error ess false_beliefs
+    from_node goal_node goal_poi history intention khat line node number path place place_order
+    really_closed reveal sighted spell spell_position split start_node step thing to_node trip
+    true_goal trusted utc_offset
+"""
+_TAKEN = {*EVENT_DIMS, *_TRIP_SITES.split(), *_FIELDS.split()}
+_DERIVED = re.compile(r".*_(now|hindsight|error|dim_\d+)")  # The fields and axes of other names.
+_WORD = re.compile(r"[^\W_][^/\x00-\x1f]*(?<!\s)")  # What NetCDF allows, and Pyro does not reserve.
 
 
 def names(assumption: Assumption, method: str, *arguments: Any) -> list[str]:
@@ -31,14 +39,22 @@ def names(assumption: Assumption, method: str, *arguments: Any) -> list[str]:
             f"{type(assumption).__name__}.{method} must return a dictionary of distributions from "
             'pyro.distributions (not torch\'s), such as {"name": dist.Normal(0.0, 1.0)}.'
         )
+    for name in declared.keys() - set(getattr(assumption, "unreported", ())):
+        if not (isinstance(name, str) and _WORD.fullmatch(name)):
+            raise SmtomError(
+                f"A trait or covariate cannot be called {name!r}. Begin its name with a letter, "
+                "and leave out slashes and a space at the end."
+            )
     return list(declared)
 
 
-def require_names(declared: Iterable[str]) -> None:
-    """Refuse traits and covariates whose names are taken, or could not be a keyword."""
-    met = set()
+def require_names(declared: Iterable[str], covariates: Iterable[str] = ()) -> None:
+    """Refuse traits and covariates whose names are taken."""
+    met, numbered = set(), {*_TRIP_SITES.split(), *covariates}
     for name in declared:
-        if name in _TAKEN or name in met or name.endswith(("_now", "_hindsight", "_error")):
+        site, _, trip = name.rpartition("_")
+        is_site = site in numbered and trip.isdigit()
+        if name in _TAKEN or name in met or is_site or _DERIVED.fullmatch(name):
             raise SmtomError(f"The name {name!r} is taken. Give the trait or covariate another.")
         met.add(name)
 

@@ -1,5 +1,6 @@
 """Ordinary mistakes in a plugin get one line that says where to look."""
 
+import pyro.distributions as dist
 import pytest
 from click.testing import CliRunner
 from support.worlds import tiny_world
@@ -47,3 +48,33 @@ def test_a_mistake_is_named(tmp_path, monkeypatch, right, wrong, message):
     result = CliRunner().invoke(main, command, catch_exceptions=False)
     assert result.exit_code == 1
     assert message in result.stderr
+
+
+def with_trait(name):
+    class Own(smtom.Proportional):
+        def traits(self, character):
+            return {name: dist.Bernoulli(0.5)}
+
+        def covariates(self):
+            return {"rain": dist.Bernoulli(0.5)}
+
+    return tiny_world(choice=Own())
+
+
+@pytest.mark.parametrize(
+    "name", ["goal", "doubt", "ess", "agents", "belief_0", "seen_12", "start_0", "x_dim_0"]
+)
+def test_a_trait_cannot_take_the_name_of_a_site_or_a_field(name):
+    with pytest.raises(smtom.SmtomError, match="is taken"):
+        with_trait(name)
+
+
+@pytest.mark.parametrize("name", ["", "a/b", "../x", "_RETURN", "haste ", 3])
+def test_a_trait_needs_a_name_that_a_file_can_hold(name):
+    with pytest.raises(smtom.SmtomError, match="cannot be called"):
+        with_trait(name)
+
+
+@pytest.mark.parametrize("name", ["cost.mud", "β", "goal_bias", "weight_0", "risk aversion"])
+def test_other_names_of_traits_are_free(name):
+    assert list(with_trait(name).traits) == [name]
