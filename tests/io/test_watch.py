@@ -137,3 +137,20 @@ def test_a_state_whose_last_line_is_whole_but_unended_loses_nothing(case, tmp_pa
     (line,) = smtom.watch(posterior, first[1:2], state=state)
     assert numbers(line) == pytest.approx(numbers(alone[1]))
     assert [json.loads(text) for text in state.read_text().splitlines()] == first[:2]
+
+
+@pytest.mark.parametrize("tail", [b"{", b'{"', b"\0\0\0", b"{\0\0", b'{"agent_id\0\0'])
+def test_a_state_that_a_crash_cut_anywhere_is_mended(case, tmp_path, tail):
+    posterior, first, _, alone = case
+    state = tmp_path / "state.jsonl"
+    state.write_bytes(json.dumps(first[0]).encode() + b"\n" + tail)
+    (line,) = smtom.watch(posterior, first[1:2], state=state)
+    assert numbers(line) == pytest.approx(numbers(alone[1]))
+    assert [json.loads(text) for text in state.read_text().splitlines()] == first[:2]
+
+
+def test_text_that_is_not_unicode_does_not_end_the_stream(world):
+    events = ['{"agent_id": "\\ud800", "node": 0}', '{"agent_id": "ann", "node": 0}']
+    bad, good = smtom.watch(Posterior(world, 10), events)
+    assert "not valid Unicode" in bad["error"]
+    assert good["seen"] == 1

@@ -93,6 +93,7 @@ class Watcher:
     def _take(self, event: Event, *, answer: bool) -> dict[str, Any] | None:
         if spelled(event.get("agent_id", self.agent)) != spelled(self.agent):
             raise SmtomError(f"This watcher follows agent {self.agent}, not {event['agent_id']}.")
+        _require_unicode(event, self.agent)
         ends = event.get("arrived") is not None
         try:
             record, progress, path, goal = self._checked(event)
@@ -224,7 +225,7 @@ def saved_events(path: Path, *, mend: bool = False) -> Iterator[Event]:
             try:
                 event = parsed(line)
             except SmtomError as error:
-                if unended and line.startswith(b'{"'):
+                if unended and _is_torn(line):
                     os.truncate(path, path.stat().st_size - len(line))  # It was never answered.
                     return
                 raise SmtomError(f"{path}, line {number}: {error}") from None
@@ -233,6 +234,19 @@ def saved_events(path: Path, *, mend: bool = False) -> Iterator[Event]:
                 with path.open("ab") as journal:
                     journal.write(b"\n")
                 return
+
+
+def _is_torn(line: bytes) -> bool:
+    """Whether a line is the beginning of an event. A crash may leave NUL bytes for the rest."""
+    return b'{"'.startswith(line.rstrip(b"\0")[:2])
+
+
+def _require_unicode(*given: Any) -> None:
+    """Refuse half of a surrogate pair, which JSON can spell and UTF-8 cannot."""
+    try:
+        json.dumps(given, ensure_ascii=False, skipkeys=True, default=str).encode()
+    except UnicodeEncodeError:
+        raise SmtomError("the event has text that is not valid Unicode.") from None
 
 
 @lru_cache(2)
