@@ -65,11 +65,16 @@ class Trips:
         return np.arange(len(self)) - np.flatnonzero(self.opens)[self.spells]
 
     def seen(self, reveals: Sequence[float]) -> np.ndarray:
-        """[trip, reveal] how many nodes each reveal shows. An unarrived trip is shown whole."""
+        """[trip, reveal] how many nodes each reveal shows. An unarrived trip is shown whole.
+
+        The start is always shown. The last node of a finished trip is shown only at reveal 1.
+        """
         if not all(0 <= reveal <= 1 for reveal in reveals):
             raise SmtomError("A reveal is the share of a trip that is shown: give 0 to 1, as 0.5.")
         length = np.array([len(path) for path in self.paths])[:, None]
-        shown = np.rint(np.round(length * np.asarray(reveals, float), 9))  # Halves go to even.
+        shares = np.asarray(reveals, float)
+        shown = np.rint(np.round(length * shares, 9))  # Halves go to even.
+        shown = np.where(shares < 1, np.minimum(shown, length - 1), shown)
         return np.where(self.goals[:, None] < 0, length, shown.clip(min=1)).astype(np.int64)
 
     def select(self, kept: np.ndarray) -> "Trips":

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import shapely
 from scipy.sparse.csgraph import dijkstra
 from support.worlds import grid
 
@@ -35,6 +36,26 @@ def test_a_grid_has_its_floor_places_and_doors(tmp_path):
 def test_walls_and_distance_limit_sight(options, cells):
     world = grid_world(TEXT, **options)
     assert {world.streets.own_ids[n] for n in np.flatnonzero(world.visible[:, 0])} == cells
+
+
+@pytest.mark.parametrize("walls", [0.02, 0.15])
+def test_a_line_of_sight_is_clear_if_it_touches_no_wall_cell(walls):
+    rng = np.random.default_rng(0)
+    cells = np.where(rng.random((24, 24)) < walls, "#", ".")
+    cells[2, 3:5], cells[13, 11:13] = ["A", "."], ["B", "."]
+    world = grid_world("\n".join(map("".join, cells)))
+    squares = [
+        shapely.box(c - 0.5, -r - 0.5, c + 0.5, -r + 0.5) for r, c in np.argwhere(cells == "#")
+    ]
+    solid, at = shapely.union_all(squares), np.array(world.streets.position)
+    for place, node in enumerate(world.places.nodes):
+        clear = [shapely.LineString([at[node], other]).distance(solid) > 1e-6 for other in at]
+        assert 20 < sum(clear) < len(clear)
+        assert world.visible[:-1, place].tolist() == clear
+
+
+def test_a_new_world_is_live_with_or_without_sight():
+    assert {grid_world(TEXT, sight=sight).moment.kind for sight in (None, 2)} == {"live"}
 
 
 @pytest.mark.parametrize(

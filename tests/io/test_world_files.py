@@ -101,7 +101,7 @@ def test_init_writes_a_neutral_world_that_can_be_moved(folder, cli):
     assert world.place_alpha.tolist() == [[1, 1, 1]]
     assert (world.planner.kind, world.start.kind) == ("stepwise", "nodes")
     text = (folder / "b" / "w.toml").read_text(encoding="utf-8")
-    for kind in ("independent", "home", "distance-cost", "proportional", "k-shortest", "live"):
+    for kind in ("independent", "home", "distance-cost", "proportional", "k-shortest", "uniform"):
         assert f'#   kind = "{kind}"' in text
 
 
@@ -125,7 +125,8 @@ def test_init_without_places_writes_the_built_in_world(tmp_path):
 
 def test_omitted_tables_are_those_of_init(folder, load):
     made = init_world(folder / "i.toml", graph=folder / "map.graphml", places=folder / "places.csv")
-    assert load("").differences(made) == []
+    assert load("format = 3").differences(made) == []
+    assert load("").differences(made) == ["moment (kind: uniform or live)"]  # As in format 2.
     assert load("[planner]\ntemperature = 7").planner.settings()["temperature"] == 7
 
 

@@ -7,11 +7,11 @@ import shapely
 from scipy.sparse.csgraph import dijkstra
 
 from smtom.bdi.assumptions.beliefs import Catalogue
-from smtom.bdi.assumptions.moments import LiveMoment
 from smtom.bdi.assumptions.sight import RadiusSight
 from smtom.bdi.assumptions.step_planners import Stepwise
 from smtom.bdi.maps.places import Places
 from smtom.bdi.presets.neutral import sampled_nodes, suited_temperature
+from smtom.bdi.watching import watched
 from smtom.bdi.world import World
 
 _BARRIERS = 3
@@ -40,7 +40,7 @@ def discovery_world(world: World) -> World:
         truth=Catalogue(closed=closed),
         sight=RadiusSight(metres=50.0),
         planner=Stepwise(temperature=suited_temperature(places)),
-        moment=LiveMoment(),
+        moment=watched(world).moment,
     )
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import shapely
 
-from smtom.bdi.assumptions.moments import LiveMoment
 from smtom.bdi.assumptions.sight import LineOfSight
 from smtom.bdi.assumptions.starts import NodeStart
 from smtom.bdi.maps.places import Places
@@ -68,7 +67,7 @@ def grid_world(
         return world
     walls = _outlines([at[cell] for cell in cells if cell not in floor], metres)
     farthest = min(sight, math.hypot(*max(cells)) + 1) * metres
-    return world.replace(sight=LineOfSight(metres=farthest, obstacles=walls), moment=LiveMoment())
+    return world.replace(sight=LineOfSight(metres=farthest, obstacles=walls))
 
 
 def _cells(text: str) -> dict[_Cell, str]:

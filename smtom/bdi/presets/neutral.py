@@ -8,7 +8,7 @@ import numpy as np
 from smtom.bdi.assumptions.beliefs import Catalogue
 from smtom.bdi.assumptions.choice import WithinCategory
 from smtom.bdi.assumptions.desires import DirichletDesires
-from smtom.bdi.assumptions.moments import UniformMoment
+from smtom.bdi.assumptions.moments import LiveMoment
 from smtom.bdi.assumptions.sight import RadiusSight
 from smtom.bdi.assumptions.starts import NodeStart
 from smtom.bdi.assumptions.step_planners import Stepwise
@@ -24,7 +24,7 @@ KINDS: dict[str, Any] = {
     "start": NodeStart,
     "choice": WithinCategory,
     "planner": Stepwise,
-    "moment": UniformMoment,
+    "moment": LiveMoment,
 }
 WANDERING = 1.45  # A trip's expected steps, over those of the shortest route.
 _SAMPLED_PLACES = 24
@@ -34,6 +34,7 @@ def neutral_world(places: Places) -> World:
     """One character with flat priors and nothing closed, who walks step by step from anywhere."""
     parts = {role: kind() for role, kind in KINDS.items() if role not in OPTIONAL_ROLES}
     parts["planner"] = Stepwise(temperature=suited_temperature(places))
+    parts["moment"] = suited_moment(places)
     return World(places, neutral_characters(places), **parts)
 
 
@@ -46,6 +47,13 @@ def neutral_characters(places: Places) -> dict[str, Character]:
 def sampled_nodes(places: Places) -> np.ndarray:
     """The nodes of a few places, evenly spaced in their order, whose routes stand for all."""
     return places.nodes[:: math.ceil(len(places) / _SAMPLED_PLACES)]
+
+
+def suited_moment(places: Places) -> LiveMoment:
+    """A live moment that shows networks whole trips too, however many steps the map makes them."""
+    metres = places.distance[np.isfinite(places.distance)].mean()
+    steps = WANDERING * metres / places.streets.lengths.mean()
+    return LiveMoment(mean_seen=max(LiveMoment().mean_seen, float(f"{steps:.2g}")))
 
 
 def suited_temperature(places: Places) -> float:
