@@ -7,6 +7,7 @@ reveal 0, which every trip has. Both are answered with the moment `live`.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,6 +18,7 @@ from smtom.bdi.observer import Attribution, Observer
 from smtom.bdi.world import World
 
 _WATCHED: WeakKeyDictionary[World, World] = WeakKeyDictionary()
+_Observer = TypeVar("_Observer", bound=Observer)
 _Ask = Callable[[Trips, np.ndarray], Attribution]
 
 
@@ -29,7 +31,7 @@ def watched(world: World) -> World:
     return _WATCHED[world]
 
 
-def watching(observer: Observer) -> Observer:
+def watching(observer: _Observer) -> _Observer:
     """An observer in its `watched` world. One that uses the moment has a property `watching`."""
     if not observer.world.moment.needs_length:
         return observer

@@ -14,8 +14,10 @@ from smtom.amortized.runs.run import Run
 from smtom.bdi.assumptions.route_planners import RoutePlanner
 from smtom.bdi.logs import Log, Trips, require_log
 from smtom.bdi.maps.places import Places
+from smtom.bdi.watching import watching
 from smtom.bdi.world import World
 from smtom.btom.counterfactuals import QUESTIONS, Edit, answer, standing
+from smtom.btom.ignored_edits import require_effect
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError, UnsupportedError
 from smtom.evaluation.attributions import frame
@@ -83,11 +85,6 @@ def whatif(
         desire=None if want is None else _desire(places, want),
         truth=_entries(places, really_close, really_open),
     )
-    if edit.truth is not None and not (world.truth and world.decides_on_the_way):
-        raise UnsupportedError(
-            "No agent in this world can see the truth, so an edit of it would change nothing. Add "
-            "a [sight], or edit the belief with --close and --open."
-        )
     if question not in QUESTIONS:
         raise SmtomError(f"There is no question {question!r}. Ask {' or '.join(QUESTIONS)}.")
     if run is not None:
@@ -95,6 +92,9 @@ def whatif(
         require_answer(run, edit, question)
     require_log(log, world.places)
     log, asked = _chosen(log, agent, trip)
+    require_effect(world, edit, question, log)
+    if reveal == 0:
+        exact, run = watching(exact), run and watching(run)
     cuts = [trips.seen([reveal]) for trips, _ in log]
     # Replanning drops the prefix's evidence too, so `before` is not what the edit alone changes.
     edits = [edit]
