@@ -154,3 +154,13 @@ def test_text_that_is_not_unicode_does_not_end_the_stream(world):
     bad, good = smtom.watch(Posterior(world, 10), events)
     assert "not valid Unicode" in bad["error"]
     assert good["seen"] == 1
+
+
+def test_a_second_writer_is_refused_through_a_link(world, tmp_path):
+    posterior, events = Posterior(world, 10), [{"agent_id": "ann", "node": n} for n in (0, 1)]
+    first = smtom.watch(posterior, events, state=tmp_path / "state")
+    next(first)
+    (tmp_path / "link").symlink_to("state")
+    with pytest.raises(SmtomError, match="Another watcher is writing"):
+        list(smtom.watch(posterior, events, state=tmp_path / "link"))
+    assert len(list(first)) == 1

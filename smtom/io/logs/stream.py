@@ -40,7 +40,7 @@ def watch(
     with ExitStack() as stack:
         journal = None
         if state is not None:
-            stack.enter_context(_locked(Path(state)))
+            stack.enter_context(_locked(Path(state).resolve()))
             for number, event in enumerate(saved_events(Path(state), mend=True), start=1):
                 try:
                     (watcher := watcher_of(event)).take(event)
