@@ -11,6 +11,7 @@ with this in my.toml, above its [beliefs.closed]:
 
 from functools import cached_property
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -34,6 +35,10 @@ class WalkPast(Catalogue):
 
     def transition(self, belief: Tensor, route: Tensor) -> Tensor:
         return torch.where(self._visible[route].any(-2), 1.0, belief)
+
+    def closable(self) -> np.ndarray:
+        # Walking closes nothing, so only the catalogue's closures can be inferred.
+        return (self.initial().values < 1).any(0).numpy()
 
 
 if __name__ == "__main__":

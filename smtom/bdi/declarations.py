@@ -48,7 +48,7 @@ def names(assumption: Assumption, method: str, *arguments: Any) -> list[str]:
     return list(declared)
 
 
-def require_names(declared: Iterable[str], covariates: Iterable[str] = ()) -> None:
+def require_names(declared: Iterable[str], covariates: Iterable[str]) -> None:
     """Refuse traits and covariates whose names are taken."""
     met, numbered = set(), {*_TRIP_SITES.split(), *covariates}
     for name in declared:

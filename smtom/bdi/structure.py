@@ -96,8 +96,7 @@ class Structure(ABC):
             sources.append(self.truth)
         closable = np.zeros(len(self.places.things), bool)
         for source in sources:
-            listed = None if source.learns else _listed(source)
-            closable |= True if listed is None else (listed.values < 1).any(0).numpy()
+            closable |= source.closable()
         return closable
 
     @cached_property

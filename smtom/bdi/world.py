@@ -187,7 +187,7 @@ class World(Structure):
         for one in self.assumptions.values():
             names += declarations.names(one, "traits", first)
             names += declarations.names(one, "covariates")
-        declarations.require_names(names)
+        declarations.require_names(names, self.covariates)
         priors = self.priors(first)
         declarations.require_single(priors, self.covariates)
         return priors

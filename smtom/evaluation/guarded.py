@@ -10,6 +10,7 @@ import numpy as np
 from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution, Follower
+from smtom.bdi.watching import watching
 from smtom.bdi.world import World
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError
@@ -54,6 +55,11 @@ class Guarded:
         """The run's."""
         return self.run.lacks
 
+    @property
+    def watching(self) -> "Guarded":
+        """The same for someone who watches each trip from its start."""
+        return Guarded(watching(self.run), self.posterior and watching(self.posterior))
+
     def __call__(self, trips: Trips, seen: np.ndarray, *, now: bool = False) -> Attribution:
         return self.many([trips], [seen], now=now)[0]
 
@@ -69,7 +75,7 @@ class Guarded:
     ) -> Watcher:
         """As `Run.watch`."""
         now = self.run.gives_now(now)
-        return Watcher(self.world, agent, partial(_GuardedFollower, self, now), restore)
+        return Watcher(self.world, agent, partial(_GuardedFollower, self.watching, now), restore)
 
     def doubted(self, found: Attribution) -> np.ndarray:
         """[trip] whether each of the network's answers is to be replaced."""

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from smtom.bdi.logs import Trips
+from smtom.bdi.ruled_out import ruled_out
 from smtom.bdi.world import World
 from smtom.report.maps import thing_order
 from smtom.report.style import GREY, Picture, entitle, styled
@@ -19,6 +20,7 @@ MOST_TRIPS = 300
 TRUE_MIND = "true mind"  # The panel of a log's labels.
 _WORDS = {"closed": ("Beliefs", "believed closed"), "desire": ("Desires", "desire")}
 _WENT = "#f0b400"
+_HATCH = "#d5d9de"
 _COLUMNS = 4
 _MOST_NAMED = 60  # With more places, their categories are named instead.
 
@@ -47,6 +49,9 @@ def timeline(
         if field in source
     }
     panels = {name: values for name, values in own.items() if not np.isnan(values).any()}
+    if field == "closed":
+        never = ruled_out(world, trips.truth)[:MOST_TRIPS]
+        panels |= {n: np.where(never, np.nan, v) for n, v in panels.items() if n != TRUE_MIND}
     top = 1.0 if field == "closed" else max(values.max() for values in panels.values())
     places = world.places
     order = thing_order(world)[: len(places.things if field == "closed" else places)]
@@ -65,7 +70,10 @@ def timeline(
         for axes in grid.flat[len(panels) :]:
             axes.set_axis_off()
         title = f"{kind} of {agent_name(trips.agent)}" + (f" in {split}" if split else "")
-        return entitle(figure, f"{title}. A dot is a trip's goal, and a line opens a spell.")
+        title += ". A dot is a trip's goal, and a line opens a spell."
+        if any(np.isnan(values).any() for values in panels.values()):
+            title += " The world cannot close what is hatched."
+        return entitle(figure, title)
 
 
 def _draw_panel(
@@ -82,6 +90,7 @@ def _draw_panel(
     image = axes.imshow(
         values[:, order].T, shades, aspect="auto", interpolation="none", vmin=0, vmax=top
     )
+    axes.patch.set(hatch="////", edgecolor=_HATCH)  # It shows through where there is no number.
     ended, edges = np.flatnonzero(goals >= 0), _group_edges(world, order)
     opened = np.flatnonzero(trips.opens[: len(values)])[1:] - 0.5
     axes.plot(ended, np.argsort(order)[goals[ended]], ".", color=_WENT, markersize=5)

@@ -62,7 +62,7 @@ def with_trait(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["goal", "doubt", "ess", "agents", "belief_0", "seen_12", "start_0", "x_dim_0"]
+    "name", ["goal", "doubt", "ess", "agents", "belief_0", "seen_12", "rain_0", "x_dim_0"]
 )
 def test_a_trait_cannot_take_the_name_of_a_site_or_a_field(name):
     with pytest.raises(smtom.SmtomError, match="is taken"):

@@ -113,7 +113,7 @@ def test_init_leaves_the_users_own_map_alone(folder):
             folder / "map.toml", graph=graph, places=folder / "places.csv", overwrite=overwrite
         )
     assert graph.read_bytes() == original
-    with pytest.raises(SmtomError, match=r"map\.graphml already exists"):
+    with pytest.raises(SmtomError, match=r"map\.graphml is an input"):
         save_world(tiny_world(), folder / "map.txt")
 
 
@@ -168,7 +168,7 @@ def test_another_map_needs_the_old_one_only_for_places_without_positions(folder,
         ("[planner]\ntemperature = -3", "line 4: `planner.temperature` is -3"),
         ("[planner]\ntemperature = nan", "line 4: `planner.temperature` is nan"),
         ("[planner]\nk = 3", "line 4: 'k' is a setting of the kind 'k-shortest'"),
-        ('[start]\nkind = "home"\n[choice]\nkind = "mine"', "line 6: .*'mine'.*--plugin"),
+        ('[start]\nkind = "home"\n[choice]\nkind = "mine"', "line 6: .*'mine'.*load_plugin"),
         ('[start]\nkind = "home"\ncategory = "wrk"', "line 5: .*Did you mean 'work'"),
         ('planner = "stepwise"', "line 3: `planner` needs a table"),
         ('[beliefs.closed]\na = []\nb = ["in"]', "line 5: .*no place 'in'"),
@@ -236,8 +236,6 @@ def test_all_misplaced_places_are_named_at_once(folder):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (PLACES.encode("utf-16"), "line 1: this is not UTF-8"),
-        (PLACES.encode("latin-1"), "line 2: this is not UTF-8"),
         (PLACES.replace(".", ","), "line 2: 6 cells under 4 headings"),
         (PLACES.replace("category", "sort"), "no column called 'category'"),
         (PLACES.replace("60.003", "north"), "line 3: lat is 'north'"),

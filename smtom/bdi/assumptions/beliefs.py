@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
 import pyro.distributions as dist
 import torch
 from pydantic import Field, PositiveFloat
@@ -44,6 +45,22 @@ class Beliefs(Assumption):
     def learns(self) -> bool:
         """Whether a route can change a belief."""
         return type(self).transition is not Beliefs.transition
+
+    def closable(self) -> np.ndarray:
+        """[thing] whether any belief can have each closed. Observers give no P(closed) otherwise.
+
+        Beliefs that read something or learn are taken to close anything, unless they override this.
+        """
+        anything = np.ones(len(self.places.things), bool)
+        if self.keywords or self.learns:
+            return anything
+        initial = self.initial()
+        if isinstance(initial, Options):
+            return (initial.values[initial.probs > 0] < 1).any(0).numpy()
+        try:
+            return (initial.mean < 1).numpy()
+        except NotImplementedError:
+            return anything
 
     def switch_chance(self, trips: int) -> float:
         """The chance that the belief is drawn afresh before at least one of some trips."""

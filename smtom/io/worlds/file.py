@@ -7,6 +7,7 @@ from pathlib import Path
 
 from smtom import files
 from smtom.bdi.assumptions.base import Assumption
+from smtom.bdi.assumptions.moments import LiveMoment
 from smtom.bdi.assumptions.step_planners import Stepwise
 from smtom.bdi.characters import Character
 from smtom.bdi.maps.places import Places
@@ -239,6 +240,8 @@ def _assumption(file: TomlFile, role: str, kind: type[Assumption], places: Place
     settings = {key: value for key, value in assumption_table(file, role).items() if key != "kind"}
     if kind is Stepwise and "temperature" not in settings and "policy" not in file.content:
         settings["temperature"] = neutral.suited_temperature(places)
+    if kind is LiveMoment and role not in file.content:
+        settings["mean_seen"] = neutral.suited_moment(places).mean_seen
     for name in kind.modules():
         if name in settings:
             settings[name] = read_weights(file, [role, name], settings[name])
