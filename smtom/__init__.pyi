@@ -46,6 +46,7 @@ from .bdi.assumptions.step_planners import StepPlanner as StepPlanner, Stepwise 
 from .bdi.characters import Character as Character
 from .bdi.conditioned import conditioned as conditioned
 from .bdi.facts import Earlier as Earlier
+from .bdi.held_out import trips_before as trips_before
 from .bdi.logs import Agent as Agent, Trips as Trips, without_last as without_last
 from .bdi.maps.places import Places as Places
 from .bdi.maps.streets import Streets as Streets
@@ -54,7 +55,7 @@ from .bdi.observer import Attribution as Attribution, Observer as Observer
 from .bdi.presets.grid import grid_world as grid_world
 from .bdi.splits import simulate as simulate
 from .bdi.world import World as World
-from .btom.counts import OwnCounts as OwnCounts, RouteCounts as RouteCounts
+from .btom.counts import Markov as Markov, OwnCounts as OwnCounts, RouteCounts as RouteCounts
 from .btom.fit.fitting import fit as fit
 from .btom.fit.predictive import compare_worlds as compare_worlds, log_predictive as log_predictive
 from .btom.posterior import Posterior as Posterior

@@ -1,4 +1,4 @@
-"""Two observers that only count. On real logs they are the ones to beat."""
+"""Observers that only count. On real logs they are the ones to beat."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,13 +6,48 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import softmax
+from scipy.sparse import csr_array
 
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution
 from smtom.bdi.world import World
+from smtom.stats.metrics import log_of
 
 _PARTS_OF_DAY = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Markov:
+    """Where the population has gone from the place that a trip starts in: a Markov chain.
+
+    It knows nothing of the agent or the route. An origin's counts have one more trip for each
+    place that was reached from it (Witten and Bell's smoothing), shared out as all trips are.
+    Starts at no place count as one origin.
+
+    Attributes:
+        world: it gives the places.
+        others: the trips to count, such as the part of a log that is not held out.
+    """
+
+    name: ClassVar[str] = "markov"
+    world: World
+    others: Sequence[Trips] = ()
+
+    @cached_property
+    def _counts(self) -> csr_array:
+        """[origin + 1, place] finished trips. The first row is for starts at no place."""
+        places, nothing = self.world.places, np.zeros(0, int)
+        origins = np.hstack([nothing, *(places.at_node[trips.starts] for trips in self.others)])
+        goals = np.hstack([nothing, *(trips.goals for trips in self.others)])
+        cells = origins[goals >= 0] + 1, goals[goals >= 0]
+        return csr_array((np.ones(len(cells[0])), cells), shape=(len(places) + 1, len(places)))
+
+    def __call__(self, trips: Trips, seen: np.ndarray) -> Attribution:
+        allowed = self.world.planner.allowed.numpy()[trips.starts]
+        counts = self._counts[self.world.places.at_node[trips.starts] + 1].toarray() * allowed
+        unseen = np.count_nonzero(counts, axis=1).clip(min=1)[:, None]
+        shares = _normalised(counts + unseen * _normalised((1 + self._counts.sum(0)) * allowed))
+        return Attribution(np.repeat(shares[:, None], seen.shape[1], axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +72,20 @@ class OwnCounts:
 
     def _contexts(self, trips: Trips) -> list[np.ndarray]:
         """[trip] keys, each finer than the last. Counts under one are shrunk to the one before."""
-        return [np.zeros(len(trips), int), self.world.places.own_place[trips.starts]]
+        return [np.zeros(len(trips), int), self.world.places.at_node[trips.starts]]
 
     def prior(self, trips: Trips) -> np.ndarray:
         """[trip, place] P(goal | start, earlier trips)."""
         allowed = self.world.planner.allowed.numpy()[trips.starts]
-        went = trips.goals[:, None] == np.arange(len(self.world.places))
+        visited = np.unique(trips.goals[trips.goals >= 0])
+        went = trips.goals[:, None] == visited
         shares = _normalised(self._population * allowed)
         for keys in self._contexts(trips):
             counts = np.zeros(went.shape)
             for key in np.unique(keys):
                 counts[keys == key] = went[keys == key].cumsum(axis=0) - went[keys == key]
-            shares = _normalised(counts * allowed + shares)
+            shares[:, visited] += counts * allowed[:, visited]
+            shares = _normalised(shares)
         return shares
 
     def __call__(self, trips: Trips, seen: np.ndarray) -> Attribution:
@@ -106,9 +143,8 @@ class RouteCounts(OwnCounts):
         return np.stack(found)
 
     def __call__(self, trips: Trips, seen: np.ndarray) -> Attribution:
-        with np.errstate(divide="ignore"):
-            prior = np.log(self.prior(trips))[:, None]
-        return Attribution(softmax(prior + self.power * self.evidence(trips, seen), axis=-1))
+        prior = log_of(self.prior(trips))[:, None]
+        return Attribution.of_logits(prior + self.power * self.evidence(trips, seen))
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:

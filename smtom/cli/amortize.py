@@ -68,7 +68,7 @@ _SETTINGS = (
 @click.option(
     "--tune", metavar="LOG", type=options.FILE, help="Then go on learning from this log's goals."
 )
-@options.hold_last
+@options.hold
 @click.option(
     "--out", type=options.NEW_FOLDER, help="The run folder; a new one under runs/ if left out."
 )
@@ -108,12 +108,11 @@ def amortize(out: Path | None, resume: bool, score: bool, as_json: bool, **given
     OUT/MODEL-seedN, and all are scored on the same splits.
     """
     from smtom.amortized.training.sweep import Job, train_many
-    from smtom.bdi.logs import without_last
     from smtom.bdi.splits import SPLITS
     from smtom.cli.scores import print_scores
     from smtom.evaluation.bound import score_run
     from smtom.evaluation.comparison import NO_BOUND
-    from smtom.evaluation.datasets import tested
+    from smtom.evaluation.division import Division
 
     if resume and out is None:
         raise click.UsageError("--resume needs the run's folder as --out.")
@@ -121,19 +120,18 @@ def amortize(out: Path | None, resume: bool, score: bool, as_json: bool, **given
     world, plans = _plan(given, out if resume else None)
     first, sweep = plans[0], len(plans) > 1
     posterior = options.get_posterior(given | {"seed": first.data_seed}, world)
-    if given["tune"] and given["hold_last"]:
+    hold = options.get_hold(given)
+    if given["tune"] and hold:
         given["data"] = given["data"] or given["tune"]
     logs = options.get_splits(
         given, world, splits=SPLITS, agents=first.agents, seed=first.data_seed
     )
-    if score:
-        tested(logs)  # It refuses now, and not after the training.
     out = out or _unused(f"{'sweep' if sweep else first.model}-{first.recipe}")
     data = dict(logs)
     if given["tune"]:
-        data["tune"] = without_last(
-            options.get_log(given, given["tune"], world), given["hold_last"]
-        )
+        data["tune"] = hold.earlier(options.get_log(given, given["tune"], world))
+    if score:  # What cannot be scored is refused now, and not after the training.
+        Division.of([world.having_learned(t for t, _ in data.get("tune", []))], logs, hold)
     jobs = [Job(world, s, out / f"{s.model}-seed{s.seed}" if sweep else out, data) for s in plans]
     again = "repeat this command with" if sweep else "amortize"
     click.echo(f"Training into {out}.", err=True)
@@ -148,6 +146,7 @@ def amortize(out: Path | None, resume: bool, score: bool, as_json: bool, **given
         logs,
         posterior=posterior,
         hold_last=given["hold_last"],
+        hold_from=given["hold_from"],
         workers=workers,
         progress=on_terminal(),
     )

@@ -12,13 +12,14 @@ from smtom.cli.printing import on_terminal, save_afterwards
 @click.command("btom-bound")
 @options.world
 @options.data
-@options.hold_last
+@options.train
+@options.hold
 @click.option(
     "--reveal",
     "reveals",
     type=click.FloatRange(0, 1),
     multiple=True,
-    help="Can be repeated. 0.25, 0.5, 0.75 and 1 if left out, or 0 to 0.75 with --hold-last.",
+    help="Can be repeated. 0.25, 0.5, 0.75 and 1 if left out, or 0 to 0.75 for held-out trips.",
 )
 @options.data_world
 @options.agents
@@ -32,7 +33,10 @@ from smtom.cli.printing import on_terminal, save_afterwards
 @options.verbose
 @options.as_json
 def btom_bound(out: Path | None, overwrite: bool, as_json: bool, **given: Any) -> None:
-    """Score the exact and heuristic observers on the test splits."""
+    """Score the exact and heuristic observers on the test splits.
+
+    Trips that the world has learned from are never scored.
+    """
     from smtom.cli.scores import print_scores
     from smtom.evaluation import bound
     from smtom.files import refuse_existing
@@ -47,13 +51,14 @@ def btom_bound(out: Path | None, overwrite: bool, as_json: bool, **given: Any) -
         logs,
         reveals=sorted(set(given["reveals"])) or None,
         hold_last=given["hold_last"],
+        hold_from=given["hold_from"],
         workers=options.get_workers(given),
         progress=on_terminal(),
     )
     if out:
+        from smtom.bdi.held_out import is_unlabelled
         from smtom.evaluation.datasets import tested
         from smtom.evaluation.likes import likes
-        from smtom.evaluation.misfit import is_unlabelled
         from smtom.report.exact import report_bound
 
         def report() -> Path:

@@ -34,7 +34,8 @@ from smtom.cli.printing import on_terminal, save_afterwards
 @options.overwrite
 @options.world
 @options.data
-@options.hold_last
+@options.train
+@options.hold
 @click.option(
     "--agents", type=click.IntRange(1), help="In each simulated split; a paper run's own, or 15."
 )
@@ -75,7 +76,7 @@ def compare(
         progress=on_terminal(),
         **{
             name: given[name]
-            for name in ("predictions", "reveals", "hold_last", "now", "skip_invalid")
+            for name in ("predictions", "reveals", "hold_last", "hold_from", "now", "skip_invalid")
         },
     )
     if report:

@@ -58,7 +58,7 @@ if TYPE_CHECKING:
 @click.option(
     "--draws", type=click.IntRange(16), default=256, help="Of each agent's mind, in each round."
 )
-@options.hold_last
+@options.hold
 @options.log
 @options.seed
 @options.effort
@@ -76,7 +76,6 @@ def fit(
     """Estimate a world's parameters from a log, and compare worlds."""
     if not (out or against or held_out):
         raise click.UsageError("Give --out FILE.toml, or compare with --against or --held-out.")
-    from smtom.bdi.logs import without_last
     from smtom.btom.fit import fitting, predictive
     from smtom.io.worlds.file import load_world, refuse_saving
 
@@ -87,7 +86,7 @@ def fit(
     worlds = {name: world} | {str(p): load_world(p, graph=given["graph"]) for p in against}
     # A log keeps the fields that its world reads, so it is read with the one that reads most.
     widest = max(worlds.values(), key=lambda one: (one.truth is not None, len(one.covariates)))
-    log = without_last(options.get_log(given, log_file, widest), given["hold_last"])
+    log = options.get_hold(given).earlier(options.get_log(given, log_file, widest))
     others = options.get_log(given, held_out, widest) if held_out else None
     chosen = {key: given[key] for key in ("fix", "free", "characters", "draws", "seed", "engine")}
     chosen |= {"workers": options.get_workers(given), "progress": on_terminal()}
@@ -146,7 +145,7 @@ def _estimates(name: str, estimates: "pd.DataFrame") -> tuple[str, str]:
     if "start.weights" in estimates.attrs["fitted"]:
         notes.append("start.weights are the log's counts of starts, smoothed.")
     if counted := [name for name in estimates.attrs["fitted"] if name.endswith(".counts")]:
-        notes.append(f"{', '.join(counted)} are the log's own: score on other trips (--hold-last).")
+        notes.append(f"{', '.join(counted)} are counted from the log.")
     return text, paragraphs(*notes)
 
 

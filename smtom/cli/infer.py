@@ -112,6 +112,12 @@ def infer(
         )
     if "doubt" in found and not found["trusted"].all():
         click.echo(_doubts(found["doubt"].values, uncorrected=uncorrected), err=True)
+    if "learned" in found.coords and (learned := int(found["learned"].astype(bool).sum())):
+        click.echo(
+            f"{learned:,} of {found.sizes['trip']:,} trips are marked as learned: the world or the "
+            "run has learned from them, so its answers to them are too good.",
+            err=True,
+        )
     if run is None:
         errors = (
             f"{n} {float(found[f'{n}_error'].mean()):.4f}" for n in ("goal", "closed", "desire")
@@ -147,11 +153,15 @@ def _table(records: list[dict[str, Any]], traits: Iterable[str]) -> list[list[st
     rows = [["agent", "trip", *plain, *(heading for heading, _ in shares.values())]]
     if doubted := any(record.get("doubt") for record in records):
         rows[0] += ["unfamiliar", "answered by"]
+    if marked := any(record.get("learned") for record in records):
+        rows[0].append("learned")
     for record in records:
         numbers = (f"{record[name]:.3g}" for name in plain)
         ranked = (_top(record[name], count) for name, (_, count) in shares.items())
         doubt = [record["doubt"], record["answered_by"]] if doubted else []
         rows.append([str(record["agent_id"]), str(record["trip"]), *numbers, *ranked, *doubt])
+        if marked:
+            rows[-1].append("yes" if record["learned"] else "")
     return rows
 
 

@@ -11,6 +11,7 @@ from smtom.plugins import load_plugin
 
 if TYPE_CHECKING:
     from smtom.amortized.runs.run import Run
+    from smtom.bdi.held_out import Hold
     from smtom.bdi.logs import Log
     from smtom.bdi.world import World
     from smtom.btom.posterior import Posterior
@@ -128,6 +129,20 @@ hold_last = click.option(
     default=0.0,
     help="The last share of each agent's trips that is not learned from, and is alone scored.",
 )
+hold = together(
+    hold_last,
+    click.option(
+        "--hold-from",
+        metavar="DATE",
+        help="Trips from this date on, such as 2024-05-08, are not learned from, and alone scored.",
+    ),
+)
+train = click.option(
+    "--train",
+    metavar="LOG",
+    type=FILE,
+    help="The log that the world was fitted to, if not --data, for the baselines to learn from.",
+)
 run = click.option(
     "--run", "run_folder", type=FOLDER, help="A trained network's folder. It carries its world."
 )
@@ -194,6 +209,13 @@ def get_log(given: dict[str, Any], path: Path, world: "World") -> "Log":
     return read_log(path, world, skip_invalid=given["skip_invalid"], columns=given["columns"])
 
 
+def get_hold(given: dict[str, Any]) -> "Hold":
+    """The trips that --hold-last or --hold-from keeps back."""
+    from smtom.bdi.held_out import Hold
+
+    return Hold(given["hold_last"], given["hold_from"])
+
+
 def get_run(given: dict[str, Any]) -> "Run | None":
     """The run of --run."""
     from smtom.amortized.runs.run import load_run
@@ -219,10 +241,18 @@ def get_workers(given: dict[str, Any]) -> "Workers":
 
 def get_splits(given: dict[str, Any], world: "World", **changes: Any) -> "dict[str, Log]":
     """The logs of --data, or those simulated with --agents, --seed and --data-world."""
+    from smtom.bdi.splits import SPLITS
     from smtom.evaluation.datasets import load_splits
     from smtom.io.worlds.file import load_world
 
     chosen = {name: given[name] for name in ("data", "agents", "seed", "skip_invalid", "columns")}
     if given.get("data_world"):
         chosen["data_world"] = load_world(given["data_world"], graph=given["graph"])
-    return load_splits(world, **chosen | changes)
+    if given["data"]:
+        chosen["splits"] = SPLITS
+    logs = load_splits(world, **chosen | changes)
+    if given.get("train"):
+        if len(logs) == 1 and logs.keys() <= {"train", "val"}:
+            logs = {"test": next(iter(logs.values()))}
+        logs["train"] = get_log(given, given["train"], world)
+    return logs

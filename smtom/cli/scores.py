@@ -1,6 +1,5 @@
 """The scores of `btom-bound`, `amortize` and `compare`, as the terminal shows them."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
@@ -29,7 +28,9 @@ def print_scores(
     notes += rows.attrs.get("notes", [])
     if misspecified:
         notes.append(f"Misspecified means {TERMS['misspecified']}.")
-    _print(rows, {}, misspecified, notes, {**METHODS, **(knows or {})}, verbose=verbose)
+    _print(
+        *tables.unpacked(rows), misspecified, notes, {**METHODS, **(knows or {})}, verbose=verbose
+    )
 
 
 def print_comparison(found: Comparison, *, as_json: bool, verbose: bool) -> None:
@@ -41,10 +42,7 @@ def print_comparison(found: Comparison, *, as_json: bool, verbose: bool) -> None
         return
     notes = [*found.notes, _BRACKETS]
     if verbose:
-        notes += [
-            "* is p < 0.05 after Holm's correction.",
-            "Gap closed runs from the constant (0%) to the posterior (100%).",
-        ]
+        notes.append("Gap closed runs from the constant (0%) to the posterior (100%).")
     _print(found.rows, found.tables, found.misspecified, notes, METHODS, verbose=verbose)
 
 
@@ -59,13 +57,14 @@ def _print(
 ) -> None:
     if verbose:
         blocks = list(_every_split(rows, further, misspecified))
+        notes = [*notes, "* is p < 0.05 after Holm's correction."]
     else:
         rows = rows[rows["method"] != "marginals"]
-        blocks = list(_headline(rows, misspecified))
+        blocks = list(_headline(rows, further["calibration_by_reveal"], misspecified))
     known = [[name, knows[name]] for name in rows["method"].unique() if name in knows]
     print_screen(
         [
-            paragraphs(scores_answer(rows, misspecified)),
+            paragraphs(scores_answer(rows, further["differences"], misspecified)),
             *blocks,
             f"What each row knows\n{table(known)}",
         ],
@@ -75,17 +74,20 @@ def _print(
     )
 
 
-def _headline(rows: pd.DataFrame, misspecified: Sequence[str]) -> Iterator[str]:
+def _headline(
+    rows: pd.DataFrame, verdicts: pd.DataFrame, misspecified: Sequence[str]
+) -> Iterator[str]:
     split = headline_split(rows)
     own, title = rows[rows["split"] == split], tables.split_title(split, misspecified)
     yield _top1(own, title)
     yield _titled("", tables.score_grid(own, _BRIEF))
     yield _titled("", tables.further_grid(own))
-    if len(errors := own[own["metric"] == "calibration_error"]):
-        worst = errors.sort_values("value").drop_duplicates("method", keep="last")
-        both = pd.concat([own[own["metric"] == "mean_log_loss"], worst.assign(reveal=math.nan)])
-        grid = tables.score_grid(both, ["mean_log_loss", "calibration_error"])
-        yield _titled("The mean log loss, and the calibration error at its worst reveal", grid)
+    if len(verdicts := verdicts[verdicts["split"] == split]):
+        grid = tables.score_grid(own, ["mean_log_loss", *tables.RETURNS[:2]])
+        yield _titled("Means over the reveals", grid)
+        yield _titled(
+            "Is the likeliest place right as often as said?", tables.brief_verdict_grid(verdicts)
+        )
     others = tables.split_grid(rows[rows["split"] != split], "mean_top1", misspecified)
     yield _titled("Top-1 on the other splits, as a mean over reveals", others)
 
@@ -102,9 +104,17 @@ def _every_split(
     for split, own in rows.groupby("split", sort=False):
         title = tables.split_title(str(split), misspecified)
         yield _top1(own, title)
-        for metrics in (["kl_to_posterior"], tables.GOAL[1:], tables.MIND):
+        for metrics in (
+            ["kl_to_posterior"],
+            tables.GOAL[1:],
+            tables.RANKS,
+            tables.RETURNS,
+            tables.MIND,
+        ):
             yield _titled("", tables.score_grid(own, metrics))
         yield _titled("", tables.further_grid(own))
+        verdicts = tables.verdict_grid(own, further["calibration_by_reveal"])
+        yield _titled(f"Calibration of the likeliest place on {title}", verdicts)
         for name, (caption, lay_out) in layouts.items():
             if name in further:
                 part = further[name][further[name]["split"] == split]

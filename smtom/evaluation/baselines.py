@@ -1,29 +1,40 @@
 """The observers that every table sets side by side, each asked about each split."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import log_softmax
 
-from smtom.bdi.logs import Log, held_from, without_last
+from smtom.bdi.held_out import is_unlabelled
+from smtom.bdi.logs import Log, Trips
 from smtom.bdi.observer import Observer, gives
 from smtom.bdi.world import World
-from smtom.btom.counts import OwnCounts, RouteCounts
+from smtom.btom.counts import Markov, OwnCounts, RouteCounts
+from smtom.btom.engines import prefix_evidence
 from smtom.btom.heuristics import BETAS, Informed, VisitFrequency
 from smtom.btom.oracle import missing_labels
 from smtom.btom.posterior import Posterior
-from smtom.errors import SmtomError
 from smtom.evaluation.attributions import attribute, attribute_oracle, truth
 from smtom.evaluation.datasets import tested
 from smtom.evaluation.diagnosis import attribute_sighted
+from smtom.evaluation.division import Division
 from smtom.evaluation.floor import MARGINALS, through_marginals
-from smtom.evaluation.misfit import is_unlabelled, warn_of_misfit
-from smtom.evaluation.scores import Constant, score
-from smtom.stats.metrics import top_k
+from smtom.evaluation.misfit import warn_of_misfit
+from smtom.evaluation.scores import Constant
+from smtom.stats.metrics import log_of, top_k
 from smtom.workers import SERIAL, Workers
+
+
+class Batch(NamedTuple):
+    """Some agents' scored trips: what each observer makes of them, and the truth."""
+
+    attributions: dict[str, xr.Dataset]
+    truth: xr.Dataset
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,114 +42,95 @@ class Baselines:
     """The reference observers of a posterior's world, and the methods that are set against them.
 
     Attributes:
-        logs: by split. "val" tunes `informed`.
-        methods: by name, observers, or attributions that were made elsewhere for the only log.
+        division: the logs, and which trips to keep. Observers see the others too. The split "val"
+            tunes `informed`.
+        methods: by name, observers, or attributions that were made elsewhere for the scored trips
+            of the only log.
         sighted: also give the `sighted` goals, whose calibration can be tested.
         now: also give the `now` fields, of those observers that have them.
-        hold_last: keep only this last share of each agent's trips. Observers see the earlier ones.
     """
 
     posterior: Posterior
-    logs: Mapping[str, Log]
+    division: Division
     reveals: Sequence[float]
     methods: Mapping[str, Observer | xr.Dataset] = field(default_factory=dict)
     _: KW_ONLY
     sighted: bool = False
     workers: Workers = SERIAL
     progress: bool = False
-    hold_last: float = 0.0
     now: bool = False
 
     @cached_property
     def informed(self) -> Informed:
         """The paper's approximate bound, tuned."""
-        return tuned_informed(self.posterior.world, self.logs, self.posterior.seed)
+        return tuned_informed(self.posterior.world, self.division.logs, self.posterior.seed)
 
     @cached_property
     def constant(self) -> Constant:
         """The observer that knows only the population."""
         return Constant.of(self.posterior.world)
 
-    def attributions(self, split: str, references: Collection[str]) -> dict[str, xr.Dataset]:
+    def batches(
+        self, split: str, references: Collection[str], *, cells: float = np.inf
+    ) -> Iterator[Batch]:
         """What the methods and some of `REFERENCES` make of a split, in the order of a table.
 
-        The oracle is left out where labels are missing, and the two that count where there are
-        any. `marginals` needs `posterior`.
+        The oracle is left out where labels are missing, and those that count where there are any.
+        `marginals` needs `posterior`.
+
+        Args:
+            cells: a batch ends once its trips times reveals times places reach this.
         """
-        world, log, found = self.posterior.world, self.logs[split], {}
-        scored = self._scored(split)
-        warn_of_misfit(world, log)
-        if VisitFrequency.name in references:
-            ranking = VisitFrequency(world, self.posterior.seed)
-            found[ranking.name] = attribute(ranking, log, self.reveals)
-        for kind in (OwnCounts, RouteCounts):
-            if kind.name in references and is_unlabelled(log) and not world.decides_on_the_way:
-                known = without_last(log, self.hold_last) if self.hold_last else self._train(split)
-                found[kind.name] = self._ask(kind(world, [trips for trips, _ in known]), log)
-        if Informed.name in references:
-            found[Informed.name] = self._ask(self.informed, log)
-        found |= {name: self._ask(method, log) for name, method in self.methods.items()}
-        if Posterior.name in references:
-            exact = self._ask(self.posterior, log, self.workers)
-            if MARGINALS in references and world.goal_is_one_choice:
-                found[MARGINALS] = through_marginals(world, log, exact)
-            found[Posterior.name] = exact
-        if "oracle" in references and not any(missing_labels(world, labels) for _, labels in log):
-            found["oracle"] = attribute_oracle(world, log, self.reveals)
-        if Constant.name in references:
-            found[Constant.name] = attribute(self.constant, log, self.reveals).drop_vars("goal")
-        return {name: own.isel(trip=scored) for name, own in found.items()}
+        world, whole = self.posterior.world, self.division.logs[split]
+        warn_of_misfit(world, whole)
+        wanted = set(references)
+        if any(missing_labels(world, labels) for _, labels in whole):
+            wanted.discard("oracle")
+        if not world.places.has_map:
+            wanted -= {VisitFrequency.name, Informed.name, RouteCounts.name}
+        counting = self._counting(split, wanted) if is_unlabelled(whole) else []
+        pairs = [p for p in zip(whole, self.division.scored[split], strict=True) if p[1].any()]
+        sizes = np.array([len(own) for _, own in pairs]) * len(self.reveals) * len(world.places)
+        numbers = (sizes.cumsum() - sizes) // cells
+        for number in np.unique(numbers):
+            log, masks = zip(*(pairs[n] for n in np.flatnonzero(numbers == number)), strict=True)
+            kept = np.concatenate(masks)
+            known = truth(world, log)
+            if is_unlabelled(whole):
+                kinds = [_returns(world, trips) for trips, _ in log]
+                known.coords["returns"] = "trip", np.concatenate(kinds)
+            yield Batch(dict(self._answers(log, kept, wanted, counting)), known.isel(trip=kept))
 
-    def truth(self, split: str) -> xr.Dataset:
-        """The goals and labels of the trips that `attributions` keeps."""
-        return truth(self.posterior.world, self.logs[split]).isel(trip=self._scored(split))
-
-    def notes(self, split: str) -> list[str]:
-        """Which trips are scored, if the log is real or only its last trips are."""
-        log, places = self.logs[split], self.posterior.world.places
-        if not (self.hold_last or is_unlabelled(log)):
+    def _counting(self, split: str, wanted: Collection[str]) -> list[Observer]:
+        world, taught = self.posterior.world, self.division.taught(split)
+        if taught is None or world.decides_on_the_way:
             return []
-        known = self.truth(split)
-        size = f"{known.sizes['trip']:,} trips by {len(set(known.agent.values)):,} agents"
-        if self.hold_last:
-            notes = [f"Scored in {split}: {size}, the last {self.hold_last:.0%} of each agent's."]
-        else:
-            notes = [
-                f"Scored in {split}: all {size}. If the world was fitted to these trips, the "
-                "scores are too good: use --hold-last."
-            ]
-        goals = known.goal.values[known.goal.values >= 0]
-        if places.elsewhere in goals:
-            share = np.mean(goals == places.elsewhere)
-            notes.append(f"{share:.0%} of them end elsewhere, which counts as one more goal.")
-        return notes
+        found: list[Observer] = [Markov(world, taught)] if taught else []
+        found += [OwnCounts(world, taught), RouteCounts(world, taught)]
+        return [observer for observer in found if observer.name in wanted]
 
-    def _scored(self, split: str) -> np.ndarray | slice:
-        if not self.hold_last:
-            return slice(None)
-        sizes = [len(trips) for trips, _ in self.logs[split]]
-        held = np.concatenate([np.arange(n) >= held_from(n, self.hold_last) for n in sizes])
-        if not held.any():
-            raise SmtomError(
-                f"--hold-last {self.hold_last:g} holds out no trip of {split}, whose agents have "
-                f"at most {max(sizes)} each. Raise it, or score a log of other agents without it."
-            )
-        return held
-
-    def _train(self, split: str) -> Log:
-        return [] if split == "train" else self.logs.get("train", [])
-
-    def scores(
-        self, split: str, attributions: Mapping[str, xr.Dataset], compared: Collection[str]
-    ) -> pd.DataFrame:
-        """Scores against the truth and, for the `compared` methods, against the posterior."""
-        known, exact = self.truth(split), attributions[Posterior.name]
-        return stacked(
-            [
-                score(name, split, own, known, exact if name in compared else None)
-                for name, own in attributions.items()
-            ]
-        )
+    def _answers(
+        self, log: Log, kept: np.ndarray, wanted: Collection[str], counting: Sequence[Observer]
+    ) -> Iterator[tuple[str, xr.Dataset]]:
+        world = self.posterior.world
+        if VisitFrequency.name in wanted:
+            ranking = VisitFrequency(world, self.posterior.seed)
+            yield ranking.name, attribute(ranking, log, self.reveals).isel(trip=kept)
+        for observer in [*counting, *([self.informed] if Informed.name in wanted else [])]:
+            yield observer.name, self._ask(observer, log).isel(trip=kept)
+        for name, method in self.methods.items():
+            found = self._ask(method, log)
+            yield name, found if isinstance(method, xr.Dataset) else found.isel(trip=kept)
+        if Posterior.name in wanted:
+            exact = self._ask(self.posterior, log, self.workers)
+            if MARGINALS in wanted and world.goal_is_one_choice and world.places.has_map:
+                yield MARGINALS, through_marginals(world, log, exact).isel(trip=kept)
+            yield Posterior.name, _past_underflow(self.posterior, log, exact).isel(trip=kept)
+        if "oracle" in wanted:
+            yield "oracle", attribute_oracle(world, log, self.reveals).isel(trip=kept)
+        if Constant.name in wanted:
+            found = attribute(self.constant, log, self.reveals)
+            yield Constant.name, found.drop_vars("goal").isel(trip=kept)
 
     def _ask(self, method: Observer | xr.Dataset, log: Log, by: Workers = SERIAL) -> xr.Dataset:
         now = self.now and not isinstance(method, xr.Dataset) and gives(method, "now")
@@ -156,6 +148,40 @@ class Baselines:
         return found
 
 
+def _returns(world: World, trips: Trips) -> np.ndarray:
+    """[trip] 1 for a goal where the agent has been, 0 for a new one, and -1 for no listed place."""
+    been, found = set[int](), []
+    origins = world.places.at_node[trips.starts].tolist()
+    for origin, goal in zip(origins, trips.goals.tolist(), strict=True):
+        been.add(origin)
+        found.append(-1 if goal in (-1, world.places.elsewhere) else int(goal in been))
+        been.add(goal)
+    return np.array(found)
+
+
+def _past_underflow(posterior: Posterior, log: Log, found: xr.Dataset) -> xr.Dataset:
+    """The posterior's answers, with `log_goal` if a prefix made a true goal's chance underflow.
+
+    Where routes are shared, that chance is the one at the start times the planner's evidence.
+    """
+    world, goal, goals = posterior.world, found.goal.values, np.hstack([t.goals for t, _ in log])
+    lost = (goal[np.arange(len(goals)), :, goals] < 1e-300).any(axis=1) & (goals >= 0)
+    if not (lost.any() and world.routes_are_shared):
+        return found
+    log_goal, first = log_of(goal), 0
+    for trips, _ in log:
+        own = np.flatnonzero(lost[first : first + len(trips)])
+        if len(own):
+            start = np.ones((len(trips), 1), int)
+            prior = log_of(posterior(trips, start).goal[own])
+            seen = np.hstack([start, trips.seen(found.reveal.values)])[own]
+            evidence = prefix_evidence(world, trips.select(own), seen)
+            gained = evidence[:, 1:] - np.where(prior > -np.inf, evidence[:, :1], 0)
+            log_goal[first + own] = log_softmax(prior + gained, axis=-1)
+        first += len(trips)
+    return found.assign(log_goal=(found.goal.dims, log_goal))
+
+
 def stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Tables of the same columns as one. Empty ones do not change the columns' types."""
     return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
@@ -163,7 +189,7 @@ def stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 def tuned_informed(world: World, logs: Mapping[str, Log], seed: int = 0) -> Informed:
     """`informed` with the β that has the best mean top-1 on `val`; 0.05 without that split."""
-    val = None if "val" in tested(logs) else logs.get("val")
+    val = None if "val" in tested(logs) or not world.places.has_map else logs.get("val")
     goals = np.concatenate([trips.goals for trips, _ in val]) if val else np.array([-1])
     if val is None or (goals < 0).all():
         return Informed(world, seed=seed)

@@ -1,21 +1,26 @@
 """The exact and heuristic observers, and networks beside them, scored on the test splits."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 
 import pandas as pd
 
 from smtom.amortized.runs.run import Run
+from smtom.bdi.held_out import Hold, is_unlabelled
 from smtom.bdi.logs import Log
 from smtom.btom.posterior import Posterior
-from smtom.evaluation.attributions import default_reveals
+from smtom.evaluation import contrasts
 from smtom.evaluation.baselines import Baselines, stacked
-from smtom.evaluation.datasets import misspecified, tested
+from smtom.evaluation.datasets import misspecified
 from smtom.evaluation.diagnosis import calibration_by_reveal
+from smtom.evaluation.division import Division
 from smtom.evaluation.floor import MARGINALS
 from smtom.evaluation.methods import REFERENCES
-from smtom.evaluation.misfit import is_unlabelled
-from smtom.stats.bootstrap import warn_of_few_agents
+from smtom.evaluation.scores import Constant, Tally
 from smtom.workers import SERIAL, Workers
+
+FURTHER = ("differences", "calibration_by_reveal", "reliability")  # Tables in a result's attrs.
+_CELLS = 4_000_000  # Trips times reveals times places, of the agents that are scored at a time.
 
 
 def btom_bound(
@@ -24,27 +29,35 @@ def btom_bound(
     *,
     reveals: Sequence[float] | None = None,
     hold_last: float = 0.0,
+    hold_from: date | str | None = None,
     workers: Workers = SERIAL,
     progress: bool = False,
 ) -> pd.DataFrame:
-    """Scores of `visit-frequency`, `informed`, `posterior`, `oracle` and `constant` on each split.
+    """Scores of the posterior and of the baselines on each split, a row for each metric and reveal.
 
-    The oracle is left out where labels are missing. `attrs["beta"]` is `informed`'s β, and
-    `attrs["misspecified"]` lists the splits that were not drawn from the posterior's prior.
+    Trips that the world has learned from are never scored, and the baselines learn from them too.
+    A log with labels also gets `oracle` and `constant`. One without gets `markov`, `own-counts` and
+    `route-counts`, scores of returns and of new places apart, and `calibration_error`.
 
-    A log without labels also gets `own-counts` and `route-counts`, the metric `calibration_error`,
-    and the bins of a curve in `attrs["reliability"]`. For such a log, or with `hold_last`,
-    `attrs["notes"]` says which trips were scored.
+    The table's `attrs` has `beta`, which is `informed`'s; `misspecified`, the splits that were not
+    drawn from the posterior's prior; and `differences`, paired on the same trips. Where they apply,
+    it has `notes` on which trips were scored, the verdicts of `calibration_by_reveal`, and the
+    bins of a `reliability` curve.
 
     Args:
-        reveals: 25, 50, 75 and 100% if left out; with `hold_last`, 0, 25, 50 and 75%.
+        posterior: it carries the world.
+        logs: by split. "train" and "val" are only learned from, unless one is the only log.
+        reveals: if left out, 0, 25, 50 and 75% where a log's earlier trips are not scored, 0 for a
+            log of visits, and otherwise 25, 50, 75 and 100%.
         hold_last: score only this last share of each agent's trips.
+        hold_from: score only the trips from this date on, such as "2024-05-08".
+        workers: where the posterior is computed.
+        progress: draw progress bars.
     """
-    reveals = default_reveals(hold_last) if reveals is None else reveals
-    lineup = Baselines(
-        posterior, logs, reveals, workers=workers, progress=progress, hold_last=hold_last
-    )
-    return _rows(lineup, [name for name in REFERENCES if name != MARGINALS], [])
+    division = Division.of([posterior.world], logs, Hold(hold_last, hold_from))
+    reveals = division.reveals if reveals is None else reveals
+    lineup = Baselines(posterior, division, reveals, workers=workers, progress=progress)
+    return _rows(lineup, {*REFERENCES} - {MARGINALS}, [])
 
 
 def score_run(
@@ -54,45 +67,61 @@ def score_run(
     posterior: Posterior | None = None,
     reveals: Sequence[float] | None = None,
     hold_last: float = 0.0,
+    hold_from: date | str | None = None,
     workers: Workers = SERIAL,
     progress: bool = False,
 ) -> pd.DataFrame:
-    """Scores of a network beside those of `informed`, `posterior` and `constant` on each split.
+    """Scores of a network beside those of the posterior and the baselines, as from `btom_bound`.
 
-    Several runs, each under the name for its rows, are scored against one posterior. `attrs` is as
-    from `btom_bound`.
+    Trips that a run or its world has learned from are never scored.
+
+    Args:
+        run: or several, each under the name for its rows. They are scored against one posterior.
+        logs: by split. "train" and "val" are only learned from, unless one is the only log.
+        posterior: that of the run's world, at the default effort, if left out.
+        reveals: as for `btom_bound`.
+        hold_last: score only this last share of each agent's trips.
+        hold_from: score only the trips from this date on.
+        workers: where the posterior is computed.
+        progress: draw progress bars.
     """
     runs = {run.name: run} if isinstance(run, Run) else run
     posterior = posterior or Posterior(next(iter(runs.values())).world)
     for each in runs.values():
         each.require(posterior.world)
-    reveals = default_reveals(hold_last) if reveals is None else reveals
-    lineup = Baselines(
-        posterior, logs, reveals, runs, workers=workers, progress=progress, hold_last=hold_last
-    )
-    return _rows(
-        lineup,
-        ["own-counts", "route-counts", "informed", "posterior", "constant"],
-        [*runs, "constant"],
-    )
+    worlds = [posterior.world, *(each.world for each in runs.values())]
+    division = Division.of(worlds, logs, Hold(hold_last, hold_from))
+    reveals = division.reveals if reveals is None else reveals
+    lineup = Baselines(posterior, division, reveals, runs, workers=workers, progress=progress)
+    return _rows(lineup, {*contrasts.RIVALS, "posterior", "constant"}, [*runs, "constant"])
 
 
-def _rows(lineup: Baselines, references: list[str], compared: list[str]) -> pd.DataFrame:
-    logs = tested(lineup.logs)
-    warn_of_few_agents({split: len(log) for split, log in logs.items()})
-    tables, curves = [], []
+def _rows(lineup: Baselines, references: set[str], compared: list[str]) -> pd.DataFrame:
+    logs, rows = lineup.division.tested, []
+    further: dict[str, list] = {name: [] for name in FURTHER}
     for split, log in logs.items():
-        found = lineup.attributions(split, references)
-        tables.append(lineup.scores(split, found, compared))
-        if is_unlabelled(log):
-            odds = {n: own for n, own in found.items() if n not in ("visit-frequency", "constant")}
-            errors, curve = calibration_by_reveal(odds, lineup.truth(split))
-            tables.append(errors.assign(split=split))
-            curves += curve.assign(split=split).to_dict("records")
-    rows = stacked(tables)
-    rows.attrs = {"beta": lineup.informed.beta, "misspecified": misspecified(logs)}
-    if notes := [note for split in logs for note in lineup.notes(split)]:
-        rows.attrs["notes"] = notes
-    if curves:
-        rows.attrs["reliability"] = curves
-    return rows
+        has_no_score = {Constant.name} if is_unlabelled(log) and not compared else set()
+        tallies = _tallies(lineup, split, references - has_no_score, compared)
+        rows += [tally.rows(name, split) for name, tally in tallies.items()]
+        means = {name: tally.means for name, tally in tallies.items()}
+        pairs = [(name, Posterior.name) for name in lineup.methods]
+        paired = contrasts.differences(means, pairs, contrasts.GOAL_METRICS)
+        tables = stacked([paired, contrasts.against_baselines(means)])
+        for name, table in zip(further, (tables, *calibration_by_reveal(tallies)), strict=True):
+            further[name] += table.assign(split=split).to_dict("records")
+    found = stacked(rows)
+    found.attrs = {"beta": lineup.informed.beta, "misspecified": misspecified(logs)}
+    further["notes"] = lineup.division.notes()
+    found.attrs |= {name: own for name, own in further.items() if own}
+    return found
+
+
+def _tallies(
+    lineup: Baselines, split: str, references: set[str], compared: list[str]
+) -> dict[str, Tally]:
+    parts: dict[str, list[Tally]] = {}
+    for found, known in lineup.batches(split, references, cells=_CELLS):
+        for name, own in found.items():
+            exact = found[Posterior.name] if name in compared else None
+            parts.setdefault(name, []).append(Tally.of(name, own, known, exact))
+    return {name: Tally.joined(own) for name, own in parts.items()}

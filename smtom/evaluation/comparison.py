@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -10,20 +12,20 @@ import pandas as pd
 import xarray as xr
 
 from smtom.amortized.runs.run import Run
+from smtom.bdi.held_out import Hold
 from smtom.bdi.logs import Log
 from smtom.btom.heuristics import VisitFrequency
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError, SmtomWarning
 from smtom.evaluation import contrasts, diagnosis
-from smtom.evaluation.attributions import default_reveals
-from smtom.evaluation.baselines import Baselines, stacked
+from smtom.evaluation.baselines import Baselines, Batch, stacked
 from smtom.evaluation.datasets import headline, load_splits, misspecified, tested
+from smtom.evaluation.division import Division
 from smtom.evaluation.guide_calibration import guide_notes, guide_tests
 from smtom.evaluation.methods import REFERENCES, name_files, name_runs, name_setups
 from smtom.evaluation.predictions import read_predictions
-from smtom.evaluation.scores import trip_scores
+from smtom.evaluation.scores import Tally
 from smtom.io.logs.file import read_log
-from smtom.stats.bootstrap import warn_of_few_agents
 from smtom.workers import SERIAL, Workers
 
 NO_BOUND = "It was tuned on a log, so the posterior is no bound for it."
@@ -36,9 +38,9 @@ class Comparison:
 
     Attributes:
         tables: "rows" (the scores), "by_history", "by_spell_position", "differences", "gap_closed",
-            "calibration", "reliability", "disagreements", "seed_spread", "runs" and
-            "guide_calibration".
-        attributions: by split and then method, with a `trip` axis over the split's agents.
+            "calibration", "reliability", "disagreements", "seed_spread", "runs",
+            "guide_calibration" and, for a log without labels, "calibration_by_reveal".
+        attributions: by split and then method, with a `trip` axis over the scored trips.
         logs: the splits that were scored.
         runs: by method.
         posterior: the observer that they were set against.
@@ -83,6 +85,7 @@ def compare(
     predictions: Sequence[Path | str] = (),
     reveals: Sequence[float] | None = None,
     hold_last: float = 0.0,
+    hold_from: date | str | None = None,
     now: bool = False,
     skip_invalid: bool = False,
     workers: Workers = SERIAL,
@@ -90,12 +93,15 @@ def compare(
 ) -> Comparison:
     """Score runs and predictions files against the posterior, the truth and each other.
 
+    Trips that a run or the world has learned from are never scored.
+
     Args:
         logs: by split; simulated as `default_data` says if left out. "val" only tunes `informed`.
         posterior: it carries the world, and is needed if there is no run.
         predictions: files in `infer`'s layout. They answer one log at one reveal.
-        reveals: 25, 50, 75 and 100% if left out, or 50% with predictions.
-        hold_last: score only this last share of each agent's trips, by default at 0 to 75%.
+        reveals: as for `btom_bound` if left out, or 50% with predictions.
+        hold_last: score only this last share of each agent's trips.
+        hold_from: score only the trips from this date on, such as "2024-05-08".
         now: also score the `now` fields against the posterior's. With sight, they always are.
         skip_invalid: pass over predictions for trips that the log lacks.
     """
@@ -107,33 +113,35 @@ def compare(
     world = posterior.world
     for run in runs:
         run.require(world)
-    reveals = sorted(set(reveals or ([0.5] if predictions else default_reveals(hold_last))))
-    if predictions and (logs is None or len(logs) > 1 or len(reveals) > 1):
+    if predictions and (logs is None or len(tested(logs)) > 1 or len(set(reveals or ())) > 1):
         raise SmtomError(
             "Predictions answer one log at one reveal. Give --data LOG and --reveal F."
         )
     if logs is None:
         logs = load_splits(world, agents=data["agents"], seed=data["seed"])
-    scored = tested(logs)
+    division = Division.of([world, *(run.world for run in runs)], logs, Hold(hold_last, hold_from))
+    usual = [0.5] if predictions and world.places.has_map else division.reveals
+    reveals, scored = sorted(set(reveals or usual)), division.tested
     outside = {
         name: read_predictions(
-            path, world, *scored.values(), reveal=reveals[0], skip_invalid=skip_invalid
+            path, world, log, division.scored[split], reveal=reveals[0], skip_invalid=skip_invalid
         )
         for name, path in name_files(predictions, named).items()
+        for split, log in scored.items()
     }
     lineup = Baselines(
         posterior,
-        logs,
+        division,
         reveals,
         {**named, **outside},
         sighted=True,
         workers=workers,
         progress=progress,
-        hold_last=hold_last,
         now=now or world.sight is not None,
     )
-    attributions = {split: lineup.attributions(split, REFERENCES) for split in scored}
-    parts = [_tables(lineup, split, found) for split, found in attributions.items()]
+    batches = {split: next(lineup.batches(split, REFERENCES)) for split in scored}
+    attributions = {split: batch.attributions for split, batch in batches.items()}
+    parts = [_tables(list(lineup.methods), split, batch) for split, batch in batches.items()]
     tables = {name: stacked([part[name] for part in parts]) for name in parts[0]}
     setups = dict(zip(named, name_setups(runs), strict=True))
     tables["seed_spread"] = contrasts.seed_spread(tables["rows"], setups)
@@ -142,7 +150,7 @@ def compare(
         for name, run in named.items()
     )
     tables["guide_calibration"] = guide_tests(named, max(map(len, scored.values())), posterior.seed)
-    notes = [note for split in scored for note in lineup.notes(split)]
+    notes = division.notes()
     notes += _notes(named, scored, tables["rows"]) + guide_notes(tables["guide_calibration"])
     return Comparison(tables, attributions, scored, named, posterior, lineup.informed.beta, notes)
 
@@ -157,23 +165,26 @@ def default_data(runs: Sequence[Run]) -> dict[str, int]:
     return {"seed": 0, "agents": 15}
 
 
-def _tables(lineup: Baselines, split: str, found: dict[str, xr.Dataset]) -> dict[str, pd.DataFrame]:
-    known, exact = lineup.truth(split), found[Posterior.name]
-    methods = list(lineup.methods)
-    compared = [*methods, "informed", "marginals", "constant"]
-    rows = lineup.scores(split, found, compared)
-    scores = {
-        name: trip_scores(name, own, known, exact if name in compared else None)
+def _tables(methods: list[str], split: str, batch: Batch) -> dict[str, pd.DataFrame]:
+    found, known = batch
+    exact, compared = found[Posterior.name], [*methods, "informed", "marginals", "constant"]
+    tallies = {
+        name: Tally.of(name, own, known, exact if name in compared else None)
         for name, own in found.items()
-        if name != VisitFrequency.name
     }
+    rows = stacked([tally.rows(name, split) for name, tally in tallies.items()])
+    scores = {name: tally.means for name, tally in tallies.items() if name != VisitFrequency.name}
+    differences = contrasts.differences(scores, combinations([*methods, Posterior.name], 2))
+    if "returns" in known.coords:
+        differences = stacked([differences, contrasts.against_baselines(scores)])
     tests, curves = diagnosis.calibration(found, known)
     tables = {
         "by_history": contrasts.breakdown(scores, known["history"]),
         "by_spell_position": contrasts.breakdown(scores, known["spell_position"]),
-        "differences": contrasts.differences(scores, [*methods, Posterior.name]),
+        "differences": differences,
         "gap_closed": contrasts.gap_closed(scores, rows, methods),
         "calibration": tests,
+        "calibration_by_reveal": diagnosis.calibration_by_reveal(tallies)[0],
         "reliability": curves,
         "disagreements": diagnosis.disagreements({m: found[m] for m in methods}, exact, known),
     }
@@ -188,8 +199,6 @@ def _notes(runs: Mapping[str, Run], logs: Mapping[str, Log], rows: pd.DataFrame)
         f"The posterior's mean Monte Carlo error is {goal.mean():.3f} in total variation for "
         f"goals, and {closed.mean():.4f} for P(closed)."
     ]
-    if few := warn_of_few_agents({split: len(log) for split, log in logs.items()}):
-        notes.append(few)
     if min(map(len, logs.values())) < _FEW_AGENTS:
         notes.append(f"With fewer than {_FEW_AGENTS} agents, calibration tests are weak.")
     if outside := misspecified(logs):

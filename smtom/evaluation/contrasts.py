@@ -1,7 +1,7 @@
 """Tables that set scores against each other: by history, between methods and over seeds."""
 
-from collections.abc import Mapping, Sequence
-from itertools import combinations, product
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,17 @@ from smtom.stats.bootstrap import Estimate, mean_interval, ratio_interval
 from smtom.stats.significance import holm, sign_flip
 
 BOUNDS = ["value", "low", "high"]
+RIVALS = ("markov", "own-counts", "route-counts", "informed")
+GOAL_METRICS = ("top1", "mean_top1", "mean_log_loss")
 _POOLED = ("closed_f1", "closed_pr_auc")  # No means over trips, and better when higher.
 _MIND = (*_POOLED, "closed_brier", "closed_mae_to_posterior", "desire_kl", "desire_kl_to_posterior")
 _UNDEFINED = Estimate(np.nan, np.nan, np.nan)
+
+
+def against_baselines(scores: Mapping[str, Scores]) -> pd.DataFrame:
+    """`differences` of the posterior from each of the `RIVALS`, in top-1 and log loss."""
+    pairs = [("posterior", rival) for rival in RIVALS if rival in scores]
+    return differences(scores, pairs, GOAL_METRICS)
 
 
 def breakdown(scores: Mapping[str, Scores], counts: xr.DataArray) -> pd.DataFrame:
@@ -31,14 +39,20 @@ def breakdown(scores: Mapping[str, Scores], counts: xr.DataArray) -> pd.DataFram
     return pd.DataFrame(rows, columns=["method", "metric", "least", "most", "trips", *BOUNDS])
 
 
-def differences(scores: Mapping[str, Scores], methods: Sequence[str]) -> pd.DataFrame:
-    """Each method minus each later one, on the same trips.
+def differences(
+    scores: Mapping[str, Scores],
+    pairs: Iterable[tuple[str, str]],
+    metrics: Collection[str] | None = None,
+) -> pd.DataFrame:
+    """The first method of each pair minus the second, on the same trips, under some or all metrics.
 
     The p-value negates whole agents, and `p_holm` allows for all pairs under that metric.
     """
     rows = []
-    for method, other in combinations(methods, 2):
+    for method, other in pairs:
         for (metric, reveal), (_, agents, values) in scores[method].items():
+            if metrics is not None and metric not in metrics:
+                continue
             if (metric, reveal) in scores[other] and (reveal is None or metric == "top1"):
                 with np.errstate(invalid="ignore"):  # Both may be infinite.
                     gap = values - scores[other][metric, reveal].values

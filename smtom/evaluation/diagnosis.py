@@ -12,9 +12,10 @@ from smtom.bdi.observer import Attribution, Observer, asking
 from smtom.bdi.world import World
 from smtom.evaluation.attributions import attribute
 from smtom.evaluation.contrasts import BOUNDS
-from smtom.evaluation.scores import labelled
+from smtom.evaluation.scores import Tally, labelled
 from smtom.randomness import stream
-from smtom.stats.calibration import calibration_error, calibration_test, reliability
+from smtom.stats.bootstrap import FEWEST_CLUSTERS, mean_interval
+from smtom.stats.calibration import calibration_test, reliability
 from smtom.stats.metrics import total_variation
 from smtom.workers import Workers
 
@@ -92,24 +93,39 @@ def calibration(
     )
 
 
-def calibration_by_reveal(
-    attributions: Mapping[str, xr.Dataset], truth: xr.Dataset
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Of each method's likeliest place: the calibration error at each reveal, and one curve."""
-    errors, curves, ended = [], [], truth.goal.values >= 0
-    for method, attribution in attributions.items():
-        if not ended.any():
-            break
-        goal = attribution.goal.values[ended]
-        sure, right = goal.max(-1), goal.argmax(-1) == truth.goal.values[ended, None]
-        for reveal, *forecasts in zip(attribution.reveal.values, sure.T, right.T, strict=True):
-            errors.append((method, "calibration_error", reveal, calibration_error(*forecasts)))
-        bins = zip(*reliability(sure, right, truth.agent.values[ended])[1:], strict=True)
-        curves += [(method, *row) for row in bins if row[0]]
+def calibration_by_reveal(tallies: Mapping[str, Tally]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Of each method's likeliest place on a real log: a test at each reveal, and one curve.
+
+    `overconfidence` is the mean probability given, less the share that came true.
+    """
+    tests, curves = [], []
+    for method, tally in tallies.items():
+        own = {reveal: found for (name, reveal), found in tally.forecasts.items() if name == "goal"}
+        for reveal, (_, agents, pairs) in own.items():
+            excess = mean_interval(pairs[:, 0] - pairs[:, 1], agents)
+            right = pairs[:, 1] > 0.5
+            rare = min(len(set(agents[right])), len(set(agents[~right]))) < FEWEST_CLUSTERS
+            test = calibration_test(pairs[:, 0], right, agents, rare=rare)
+            p_value = np.nan if np.isnan(excess.low) else test.p_value
+            tests.append((method, reveal, *excess, p_value, _verdict(p_value, *excess[1:])))
+        if own:
+            given, right = np.stack([found.values.T for found in own.values()], axis=-1)
+            bins = zip(*reliability(given, right > 0.5, agents)[1:], strict=True)
+            curves += [(method, *row) for row in bins if row[0]]
+    columns = ["method", "reveal", "overconfidence", "low", "high", "p_value", "verdict"]
     return (
-        pd.DataFrame(errors, columns=["method", "metric", "reveal", "value"]),
+        pd.DataFrame(tests, columns=columns),
         pd.DataFrame(curves, columns=["method", "forecasts", "probability", *BOUNDS]),
     )
+
+
+def _verdict(p_value: float, low: float, high: float) -> str:
+    """What a test comes to at the 5% level, given the bounds of the overconfidence."""
+    if np.isnan(p_value):
+        return "too few agents"
+    if p_value >= 0.05:
+        return "calibrated"
+    return "overconfident" if low > 0 else "underconfident" if high < 0 else "miscalibrated"
 
 
 def _forecasts(

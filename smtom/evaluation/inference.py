@@ -7,8 +7,10 @@ import numpy as np
 import xarray as xr
 
 from smtom.amortized.runs.run import Run
+from smtom.bdi.held_out import record_of
 from smtom.bdi.logs import Log, require_log
 from smtom.bdi.observer import Observer
+from smtom.bdi.world import World
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError
 from smtom.evaluation.attributions import attribute
@@ -34,7 +36,8 @@ def infer(
 
     Each has the axis `trip`. The coordinate `true_goal` is where each trip ended, or None. A run
     adds `trusted` and `doubt`. The posterior answers the trips that it does not trust, and
-    `answered_by` is "network" or "posterior".
+    `answered_by` is "network" or "posterior". If the world or the run has learned from a log, the
+    coordinate `learned` marks that log's trips, on which the answers are too good.
 
     Args:
         reveal: the share of each trip that is shown. Several give a `reveal` axis, in one pass.
@@ -57,9 +60,19 @@ def infer(
     )
     if isinstance(observer, Guarded) and "trusted" not in found:
         found.attrs["trusted"] = "unknown"
+    if observer.world.learned:
+        found.coords["learned"] = "trip", _learned(observer.world, log)
+    found = found.drop_vars("log_goal", errors="ignore")
     ends = np.array([*observer.world.places.ids, None], dtype=object)
     found.coords["true_goal"] = "trip", ends[np.concatenate([trips.goals for trips, _ in log])]
     return (found if np.ndim(reveal) else found.isel(reveal=0)).sortby("line")
+
+
+def _learned(world: World, log: Log) -> np.ndarray:
+    """[trip] whether the world learned from each; None where its file does not tell."""
+    record = record_of(world, [log])
+    found = np.concatenate(record.among(world.streets, [trips for trips, _ in log]))
+    return np.where(found, True, np.array(None)) if record.unrecorded else found
 
 
 def records(attribution: xr.Dataset) -> Iterator[dict[str, Any]]:
@@ -72,12 +85,15 @@ def records(attribution: xr.Dataset) -> Iterator[dict[str, Any]]:
     arrays = {str(n): (tuple(map(str, v.dims)), v.values) for n, v in attribution.data_vars.items()}
     reveals = attribution.reveal.values.tolist() if "reveal" in attribution.dims else [None]
     columns = (attribution[name].values.tolist() for name in ("agent", "number", "true_goal"))
+    learned = attribution["learned"].values.tolist() if "learned" in attribution.coords else []
     for row, (agent, number, goal) in enumerate(zip(*columns, strict=True)):
         for cut, reveal in enumerate(reveals):
             record = {"agent_id": agent, "trip": number}
             if reveal is not None:
                 record["reveal"] = reveal
             record |= fields(arrays, names, row, cut)
+            if learned:
+                record["learned"] = learned[row]
             if "trusted" in attribution.attrs:  # A run that cannot tell.
                 record["trusted"] = None
             yield record if goal is None else record | {"true_goal": goal}

@@ -8,6 +8,7 @@ from smtom.errors import SmtomError
 
 REFERENCES = (
     "visit-frequency",
+    "markov",
     "own-counts",
     "route-counts",
     "informed",

@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 
-from smtom.bdi.assumptions.learned_routes import LearnedRoutes
 from smtom.bdi.assumptions.step_planners import Stepwise
+from smtom.bdi.held_out import is_unfitted, is_unlabelled
 from smtom.bdi.logs import Log
 from smtom.bdi.world import World
 from smtom.errors import SmtomWarning
@@ -16,17 +16,12 @@ _FACTORS = (1 / 16, 1 / 4, 4, 16)  # Of the temperature.
 _GAIN, _GAIN_A_STEP = 30.0, 0.05  # Nats. Trips that the world made gain neither.
 
 
-def is_unlabelled(log: Log) -> bool:
-    """Whether a log has no desires or beliefs, as a simulated one does."""
-    return all(labels.desire is None and labels.belief is None for _, labels in log)
-
-
 def warn_of_misfit(world: World, log: Log) -> None:
     """Warn if a real log's routes call for another temperature, or for counts that are missing."""
     planner = world.planner
     if not is_unlabelled(log) or world.decides_on_the_way:
         return
-    if isinstance(planner, LearnedRoutes) and not (planner.counts or world.learned):
+    if is_unfitted(world):
         _warn("This world has learned nothing of where people go, or how.")
     elif isinstance(planner, Stepwise) and not planner.keywords:
         ended = [

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import numpy as np
 import xarray as xr
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from smtom.bdi.held_out import Masks
 from smtom.bdi.logs import Log
 from smtom.bdi.maps.places import Places
 from smtom.bdi.world import World
@@ -31,13 +33,20 @@ class _Line(BaseModel):
 
 
 def read_predictions(
-    path: Path | str, world: World, log: Log, *, reveal: float = 0.5, skip_invalid: bool = False
+    path: Path | str,
+    world: World,
+    log: Log,
+    scored: Masks | None = None,
+    *,
+    reveal: float = 0.5,
+    skip_invalid: bool = False,
 ) -> xr.Dataset:
     """A file's `goal` [trip, reveal, place], and its `closed` and `desire` if it has them.
 
-    The file has a line for each trip of the log, in any order.
+    The file has a line for each trip that is scored, in any order, and may have the log's others.
 
     Args:
+        scored: [agent][trip] the trips to keep; all if left out.
         reveal: the one at which the goals were predicted. The file does not say.
         skip_invalid: pass over lines for trips that the log lacks, such as skipped ones.
     """
@@ -45,6 +54,8 @@ def read_predictions(
     dataset.coords["seen"] = ("trip", "reveal"), np.vstack([t.seen([reveal]) for t, _ in log])
     keys = [*zip(map(str, dataset.agent.values), dataset.number.values.tolist(), strict=True)]
     wanted, found, extra = set(keys), dict[tuple[str, int], dict[str, np.ndarray]](), 0
+    kept = np.ones(len(keys), bool) if scored is None else np.concatenate(scored)
+    dataset, keys = dataset.isel(trip=kept), list(compress(keys, kept))
     for where, line in _lines(Path(path)):
         key, trip = (str(line.agent_id), line.trip), f"agent {line.agent_id}, trip {line.trip}"
         if key not in wanted and skip_invalid:
@@ -64,8 +75,8 @@ def read_predictions(
             raise SmtomError(f"{where}: give {min(uneven)!r} on every line, or on none.")
     if missing := [key for key in keys if key not in found]:
         raise SmtomError(
-            f"{path} has no line for {len(missing):,} of the log's {len(keys):,} trips, such "
-            f"as agent {missing[0][0]}, trip {missing[0][1]}. Predict every trip."
+            f"{path} has no line for {len(missing):,} of the {len(keys):,} trips to score, such "
+            f"as agent {missing[0][0]}, trip {missing[0][1]}. Predict each of them."
         )
     if extra:
         text = f"{path}: passed over {extra:,} lines for trips that are not in the log."

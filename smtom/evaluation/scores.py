@@ -1,7 +1,7 @@
 """Attributions scored against the truth and the posterior, with intervals that resample agents."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -17,9 +17,11 @@ from smtom.bdi.world import World
 from smtom.btom.heuristics import VisitFrequency
 from smtom.btom.priors import mean_desire
 from smtom.stats.bootstrap import Estimate, average_precision_interval, f1_interval, mean_interval
+from smtom.stats.calibration import calibration_error_interval
 from smtom.stats.metrics import CLOSED_THRESHOLD, kl, log_loss, top_k, total_variation
 
 COLUMNS = ["method", "split", "metric", "reveal", "value", "low", "high"]
+_KINDS = {"return": 1, "new": 0}  # Of goal, as in the coordinate `returns`.
 _Score = tuple[str, float | None, Estimate]
 
 
@@ -28,7 +30,7 @@ class Scored(NamedTuple):
 
     trips: np.ndarray  # [row] their indices
     agents: np.ndarray  # [row]
-    values: np.ndarray  # [row]
+    values: np.ndarray  # [row, ...]
 
 
 Scores = dict[tuple[str, float | None], Scored]  # By metric and reveal.
@@ -70,73 +72,150 @@ def _mean_desire(world: World) -> np.ndarray:
     return mean_desire(world).numpy()
 
 
-def score(
-    method: str,
-    split: str,
-    attribution: xr.Dataset,
-    truth: xr.Dataset,
-    posterior: xr.Dataset | None = None,
-) -> pd.DataFrame:
-    """A row for each metric and reveal. Metrics that lack labels or channels are left out."""
-    scores = trip_scores(method, attribution, truth, posterior)
-    estimates = [
-        *_pooled_scores(attribution, truth),
-        *((*key, mean_interval(values, agents)) for key, (_, agents, values) in scores.items()),
-        *_sampling_errors(attribution),
-    ]
-    rows = [(method, split, metric, reveal, *estimate) for metric, reveal, estimate in estimates]
-    return pd.DataFrame(rows, columns=COLUMNS).astype({"reveal": float})
+@dataclass
+class Tally:
+    """What scoring needs of an observer's answers. It is far smaller than they are.
+
+    Attributes:
+        trips: how many it covers.
+        means: the metrics that are means over trips. A goal metric's `mean_` averages over reveals.
+        errors: Monte Carlo errors.
+        forecasts: pairs [row, 2, ...] of a probability and whether it came true: "closed" for each
+            thing, and on a real log the likeliest "goal" at each reveal.
+    """
+
+    trips: int
+    means: Scores = field(default_factory=dict)
+    errors: Scores = field(default_factory=dict)
+    forecasts: Scores = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, method: str, attribution: xr.Dataset, truth: xr.Dataset, posterior: xr.Dataset | None
+    ) -> "Tally":
+        """An observer's answers against the truth, and against a posterior's if one is given."""
+        tally, reveals = cls(truth.sizes["trip"]), attribution.reveal.values.tolist()
+
+        def keep(
+            scores: Scores, key: tuple[str, float | None], trips: np.ndarray, values: np.ndarray
+        ) -> None:
+            if len(trips):
+                scores[key] = Scored(trips, truth.agent.values[trips], values.astype(float))
+
+        for metric, trips, values in _trip_scores(method, attribution, truth, posterior):
+            if values.ndim > 1:
+                for reveal, column in zip(reveals, values.T, strict=True):
+                    keep(tally.means, (metric, reveal), trips, column)
+                metric, values = f"mean_{metric}", values.mean(axis=1)
+            keep(tally.means, (metric, None), trips, values)
+        for name in ("goal", "closed", "desire"):
+            if (error := attribution.get(f"{name}_error")) is not None:
+                values = error.values.reshape(len(error), -1).mean(axis=1)
+                keep(tally.errors, (f"{name}_mc_error", None), np.arange(len(values)), values)
+        if "closed" in attribution:
+            known = labelled(truth.closed)
+            pairs = np.stack([attribution.closed.values[known], truth.closed.values[known]], axis=1)
+            keep(tally.forecasts, ("closed", None), known, pairs)
+        if "returns" in truth.coords and ("mean_log_loss", None) in tally.means:
+            ended = tally.means["mean_log_loss", None].trips
+            sure = attribution.goal.values.max(axis=-1)[ended]
+            for reveal, given in zip(reveals, sure.T, strict=True):
+                pairs = np.column_stack([given, tally.means["top1", reveal].values])
+                keep(tally.forecasts, ("goal", reveal), ended, pairs)
+        return tally
+
+    @classmethod
+    def joined(cls, parts: Sequence["Tally"]) -> "Tally":
+        """The tallies of several batches of trips as one."""
+        firsts = np.cumsum([0, *(part.trips for part in parts)])
+
+        def join(each: list[Scores]) -> Scores:
+            found: dict[tuple[str, float | None], list[Scored]] = {}
+            for first, scores in zip(firsts, each, strict=False):
+                for key, own in scores.items():
+                    found.setdefault(key, []).append(own._replace(trips=first + own.trips))
+            return {k: Scored(*map(np.concatenate, zip(*v, strict=True))) for k, v in found.items()}
+
+        groups = zip(*((part.means, part.errors, part.forecasts) for part in parts), strict=True)
+        return cls(int(firsts[-1]), *(join(list(group)) for group in groups))
+
+    def rows(self, method: str, split: str) -> pd.DataFrame:
+        """A row for each metric and reveal. Metrics that lack labels or channels are left out."""
+        means = self.means | self.errors
+        estimates = [
+            *self._pooled(),
+            *((*key, mean_interval(values, agents)) for key, (_, agents, values) in means.items()),
+        ]
+        rows = [(method, split, metric, reveal, *found) for metric, reveal, found in estimates]
+        return pd.DataFrame(rows, columns=COLUMNS).astype({"reveal": float})
+
+    def _pooled(self) -> Iterator[_Score]:
+        for (name, reveal), (_, agents, pairs) in self.forecasts.items():
+            given, happened = pairs[:, 0], pairs[:, 1] > 0.5
+            if name == "goal":
+                error = calibration_error_interval(given, happened, agents)
+                yield "calibration_error", reveal, error
+                continue
+            yield "closed_f1", None, f1_interval(given > CLOSED_THRESHOLD, happened, agents)
+            # Rounding keeps equal probabilities tied, whatever order their terms were added in.
+            precision = average_precision_interval(given.round(12), happened, agents)
+            yield "closed_pr_auc", None, precision
 
 
-def trip_scores(
+_Values = tuple[str, np.ndarray, np.ndarray]  # A metric, trips [row], and values [row, reveal?].
+
+
+def _trip_scores(
     method: str, attribution: xr.Dataset, truth: xr.Dataset, posterior: xr.Dataset | None
-) -> Scores:
-    """Every metric that is a mean over trips. A goal metric's `mean_` averages over the reveals."""
-    scores: Scores = {}
+) -> Iterator[_Values]:
     everywhere = np.arange(truth.sizes["trip"])
-
-    def keep(metric: str, trips: np.ndarray, values: np.ndarray) -> None:
-        if not len(trips):
-            return
-        agents = truth.agent.values[trips]
-        if values.ndim > 1:
-            for reveal, column in zip(attribution.reveal.values.tolist(), values.T, strict=True):
-                scores[metric, reveal] = Scored(trips, agents, column.astype(float))
-            metric, values = f"mean_{metric}", values.mean(axis=1)
-        scores[metric, None] = Scored(trips, agents, values)
-
     if method != Constant.name:
-        guess, goals = attribution.goal.values, truth.goal.values
-        ended = np.flatnonzero(goals >= 0)
-        keep("top1", ended, top_k(guess[ended], goals[ended, None], 1))
-        keep("top5", ended, top_k(guess[ended], goals[ended, None], 5))
-        if method != VisitFrequency.name:  # It gives ranks, not probabilities.
-            keep("log_loss", ended, log_loss(guess[ended], goals[ended, None]))
+        yield from _goal_scores(method, attribution, truth)
         if posterior is not None:
-            keep("kl_to_posterior", everywhere, kl(posterior.goal.values, guess))
-            keep("tv_to_posterior", everywhere, total_variation(posterior.goal.values, guess))
+            exact, logs = posterior.goal.values, "log_goal" in attribution
+            given = attribution["log_goal" if logs else "goal"].values
+            yield "kl_to_posterior", everywhere, kl(exact, given, logs=logs)
+            yield "tv_to_posterior", everywhere, total_variation(exact, attribution.goal.values)
     if "closed" in attribution:
         guess, known = attribution.closed.values, labelled(truth.closed)
-        keep("closed_brier", known, np.square(guess - truth.closed.values)[known].mean(axis=1))
+        yield "closed_brier", known, np.square(guess[known] - truth.closed.values[known]).mean(1)
         if posterior is not None:
             gap = abs(guess - posterior.closed.values).mean(axis=1)
-            keep("closed_mae_to_posterior", everywhere, gap)
+            yield "closed_mae_to_posterior", everywhere, gap
     if "desire" in attribution:
         guess, known = attribution.desire.values, labelled(truth.desire)
-        keep("desire_kl", known, kl(truth.desire.values[known], guess[known]))
+        yield "desire_kl", known, kl(truth.desire.values[known], guess[known])
         if posterior is not None:
-            keep("desire_kl_to_posterior", everywhere, kl(posterior.desire.values, guess))
+            yield "desire_kl_to_posterior", everywhere, kl(posterior.desire.values, guess)
     for name in sorted(map(str, truth.data_vars.keys() - {"goal", "closed", "desire"})):  # Traits.
         if name in attribution:
             known = labelled(truth[name])
-            keep(f"{name}_mae", known, _mean_gap(attribution[name], truth[name])[known])
+            yield f"{name}_mae", known, _mean_gap(attribution[name], truth[name])[known]
             if posterior is not None:
                 gap = _mean_gap(attribution[name], posterior[name])
-                keep(f"{name}_mae_to_posterior", everywhere, gap)
+                yield f"{name}_mae_to_posterior", everywhere, gap
     if posterior is not None:
         for metric, gap in _now_gaps(attribution, posterior):
-            keep(metric, everywhere, gap)
-    return scores
+            yield metric, everywhere, gap
+
+
+def _goal_scores(method: str, attribution: xr.Dataset, truth: xr.Dataset) -> Iterator[_Values]:
+    """Scores against the true goal. A real log's are also given for returns and new places."""
+    ended = np.flatnonzero(truth.goal.values >= 0)
+    guess, goals = attribution.goal.values[ended], truth.goal.values[ended, None]
+    is_real = "returns" in truth.coords
+    ranks = (1, 5, 10) if is_real and truth.sizes["place"] > 10 else (1, 5)
+    found = {f"top{k}": top_k(guess, goals, k) for k in ranks}
+    if "log_goal" in attribution:
+        found["log_loss"] = log_loss(attribution.log_goal.values[ended], goals, logs=True)
+    elif method != VisitFrequency.name:  # It gives ranks, not probabilities.
+        found["log_loss"] = log_loss(guess, goals)
+    yield from ((metric, ended, values) for metric, values in found.items())
+    for kind, code in _KINDS.items() if is_real else ():
+        own = truth.returns.values[ended] == code
+        for metric in ("top1", "log_loss"):
+            if metric in found:
+                yield f"{metric}_{kind}", ended[own], found[metric][own]
 
 
 def _now_gaps(attribution: xr.Dataset, posterior: xr.Dataset) -> Iterator[tuple[str, np.ndarray]]:
@@ -159,19 +238,3 @@ def _mean_gap(first: xr.DataArray, second: xr.DataArray) -> np.ndarray:
 def labelled(label: xr.DataArray) -> np.ndarray:
     """The indices of the trips that have this label [trip, ...]."""
     return np.flatnonzero(label.notnull().all(label.dims[1:]).values)
-
-
-def _pooled_scores(attribution: xr.Dataset, truth: xr.Dataset) -> Iterator[_Score]:
-    if "closed" in attribution and len(known := labelled(truth.closed)):
-        guess, closed = attribution.closed.values[known], truth.closed.values[known] > 0.5
-        agents = truth.agent.values[known]
-        yield "closed_f1", None, f1_interval(guess > CLOSED_THRESHOLD, closed, agents)
-        # Rounding keeps equal probabilities tied, whatever order their terms were added in.
-        yield "closed_pr_auc", None, average_precision_interval(guess.round(12), closed, agents)
-
-
-def _sampling_errors(attribution: xr.Dataset) -> Iterator[_Score]:
-    for name in ("goal", "closed", "desire"):
-        if (error := attribution.get(f"{name}_error")) is not None:
-            values = error.values.reshape(len(error), -1).mean(axis=1)
-            yield f"{name}_mc_error", None, mean_interval(values, attribution.agent.values)

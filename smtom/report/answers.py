@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from smtom.evaluation.contrasts import RIVALS
 from smtom.evaluation.datasets import headline
 from smtom.evaluation.methods import REFERENCES
 from smtom.evaluation.whatif import ANSWERED
 from smtom.report.tables import split_title
 from smtom.stats.metrics import total_variation
 
+_PAIRED = ["split", "method", "minus", "metric", "reveal", "value", "low", "high"]
 NOTICEABLE = 0.01  # The total variation from which an edit counts as changing a trip's goal.
 
 
@@ -20,8 +22,10 @@ def headline_split(rows: pd.DataFrame) -> str:
     return headline(rows["split"].unique())
 
 
-def scores_answer(rows: pd.DataFrame, misspecified: Sequence[str]) -> str:
-    """The posterior's top-1 on the headline split, beside that of the method nearest to it."""
+def scores_answer(
+    rows: pd.DataFrame, differences: pd.DataFrame, misspecified: Sequence[str]
+) -> str:
+    """The posterior's top-1 on the headline split, and how far the nearest rivals are from it."""
     split = headline_split(rows)
     own = rows[rows["split"] == split]
     gaps = own[(own["metric"] == "mean_kl_to_posterior") & ~own["method"].isin(REFERENCES)]
@@ -33,15 +37,20 @@ def scores_answer(rows: pd.DataFrame, misspecified: Sequence[str]) -> str:
     else:
         reveal = min(top1["reveal"], key=lambda reveal: abs(reveal - 0.5))
         right = top1[top1["reveal"] == reveal].set_index("method")["value"]
-        rivals = gaps.index[:1] if len(gaps) else ["informed", "oracle"]
-        if "own-counts" in right:
-            rivals = [*gaps.index[:1], "own-counts", "route-counts"]
-        others = [f"{right[name]:.1%} for {name}" for name in rivals if name in right]
-        against = f", against {' and '.join(others)}" if others else ""
+        seen = f"With {reveal:.0%} of a trip seen" if reveal else "From the start alone"
         sentences.append(
-            f"With {reveal:.0%} of a trip seen, the posterior names the goal of "
-            f"{right['posterior']:.1%} of the trips in {split_title(split, misspecified)}{against}."
+            f"{seen}, the posterior names the goal of {right['posterior']:.1%} of the trips in "
+            f"{split_title(split, misspecified)}."
         )
+        baselines = right[right.index.isin(RIVALS)]
+        is_real = "calibration_error" in set(own["metric"])
+        best = [baselines.idxmax()] if len(baselines) and (is_real or gaps.empty) else []
+        paired = differences.reindex(columns=_PAIRED).query("split == @split and reveal == @reveal")
+        for name in [*gaps.index[:1], *best]:
+            who = f"the best baseline, {name}," if name in best else f"{name},"
+            sentences.append(f"That is {_lead(paired, name)} {who} at {right[name]:.1%}.")
+        if gaps.empty and "oracle" in right:
+            sentences.append(f"The oracle reaches {right['oracle']:.1%}.")
     if len(gaps):
         nearest = f", the nearest of the {len(gaps)} compared," if len(gaps) > 1 else ""
         sentences.append(
@@ -51,17 +60,35 @@ def scores_answer(rows: pd.DataFrame, misspecified: Sequence[str]) -> str:
     return " ".join(sentences)
 
 
-def inference_answer(name: str, goal: np.ndarray, goals: np.ndarray, reveal: float) -> str:
-    """How sure and how right an observer's goal [trip, place] is, for true goals [trip] or -1."""
-    name = "the posterior" if name == "posterior" else name
+def _lead(differences: pd.DataFrame, rival: str) -> str:
+    """How far the posterior's top-1 is from a rival's on the same trips, with its interval."""
+    names = differences[["method", "minus"]]
+    own = differences[names.isin(["posterior", rival]).all(axis=1)].query("metric == 'top1'")
+    if own.empty:
+        return "beside"
+    sign = 1 if own["method"].iloc[0] == "posterior" else -1
+    lead, *bounds = 100 * sign * own[["value", "low", "high"]].iloc[0]
+    low, high = sorted(bound if lead >= 0 else -bound for bound in bounds)
+    interval = "" if np.isnan(low) else f" (paired 95% interval {low:z.1f} to {high:z.1f})"
+    return f"{abs(lead):.1f} points{interval} {'ahead of' if lead >= 0 else 'behind'}"
+
+
+def inference_answer(name: str, found: xr.Dataset, goals: np.ndarray) -> str:
+    """How sure and how right `infer`'s result is at one reveal, for true goals [trip] or -1."""
+    name, goal = "the posterior" if name == "posterior" else name, found.goal.values
     sure = f"on average it gives its likeliest place {goal.max(axis=1).mean():.0%}"
     ended = goals >= 0
     if not ended.any():
         return f"No trip has ended, so {name} cannot be scored; {sure}."
+    which = "finished trips"
+    if "learned" in found.coords and not (new := np.equal(found["learned"].values, False)).all():
+        ended, which = ended & new, "finished trips that it has not learned from"
+    if not ended.any():
+        return f"No trip can be scored, since {name} may have learned from each; {sure}."
     right = (goal.argmax(axis=1) == goals)[ended]
     return (
-        f"With {reveal:.0%} of a trip seen, {name} names the goal of {right.sum():,} of "
-        f"{ended.sum():,} finished trips ({right.mean():.0%}), and {sure}."
+        f"With {float(found.reveal):.0%} of a trip seen, {name} names the goal of {right.sum():,} "
+        f"of {ended.sum():,} {which} ({right.mean():.0%}), and {sure}."
     )
 
 

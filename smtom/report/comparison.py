@@ -12,7 +12,8 @@ from smtom.report import curves, tables
 from smtom.report.answers import scores_answer
 from smtom.report.compared_trips import trip_sections
 from smtom.report.page import Section, write_report
-from smtom.report.scores import Exhibits, goal_section, mind_section, split_menu
+from smtom.report.people import calibration_section, returns_section
+from smtom.report.scores import Exhibits, difference_section, goal_section, mind_section, split_menu
 from smtom.report.style import styled
 
 _BY_COUNT = ("mean_top1", "mean_kl_to_posterior", "closed_brier", "desire_kl")
@@ -33,10 +34,15 @@ def report_comparison(
     look, misspecified = curves.looks(comparison.methods), comparison.misspecified
     sections = [
         goal_section(comparison.rows, look, misspecified),
+        difference_section(comparison.tables["differences"], misspecified),
         *trip_sections(comparison, look),
+        returns_section(comparison.rows, misspecified),
         mind_section(comparison.rows, misspecified),
         *_contrasts(comparison, look),
         _calibration(comparison, look),
+        calibration_section(
+            comparison.rows, comparison.tables["calibration_by_reveal"], None, misspecified
+        ),
         _guides(comparison),
         _training(comparison, look),
     ]
@@ -45,7 +51,7 @@ def report_comparison(
         folder,
         "Learned attributions against the posterior",
         [section for section in sections if section.shows_anything],
-        answer=scores_answer(comparison.rows, misspecified),
+        answer=scores_answer(comparison.rows, comparison.tables["differences"], misspecified),
         subtitle=" ".join([f"Agents: {', '.join(sizes)}.", *comparison.notes]),
         overwrite=overwrite,
     )
@@ -92,15 +98,6 @@ def _contrasts(comparison: Comparison, look: curves.Looks) -> list[Section]:
             "How they change within a spell, as evidence about its belief builds up.",
             "by_spell_position",
             partial(by_count, by="position", counted="earlier trips in the spell"),
-        ),
-        section(
-            "Differences",
-            "Both methods answer the same trips. Top-1 differs by percentage points. A star marks "
-            "p < 0.05 in a test that negates whole agents, after Holm's correction over the "
-            "column. The intervals are for these weights, and leave out how much training varies "
-            "with its seed.",
-            "differences",
-            lambda own: {"Differences": tables.difference_grid(own)},
         ),
         section(
             "Seeds",

@@ -21,6 +21,7 @@ _REFERENCES: dict[str, dict[str, Any]] = {
     "marginals": {"color": GREY, "linewidth": 1.2},
     "informed": {"color": GREY, "linestyle": "--", "linewidth": 1.2},
     "visit-frequency": {"color": GREY, "linestyle": ":"},
+    "markov": {"color": COLOURS[-2], "linestyle": "-.", "linewidth": 1.2},
     "own-counts": {"color": COLOURS[-3], "linestyle": ":"},
     "route-counts": {"color": COLOURS[-3], "linestyle": "--", "linewidth": 1.2},
     "constant": {"color": GREY, "linestyle": "-.", "linewidth": 1.2},

@@ -17,8 +17,8 @@ from smtom.evaluation.attributions import truth
 from smtom.report import curves, explorer, tables
 from smtom.report.answers import inference_answer, scores_answer
 from smtom.report.page import Section, write_report
-from smtom.report.people import calibration_section, likes_section
-from smtom.report.scores import goal_section, mind_section
+from smtom.report.people import calibration_section, likes_section, returns_section
+from smtom.report.scores import difference_section, goal_section, mind_section
 from smtom.report.timelines import TRUE_MIND, agent_name, timeline
 
 SLIDING_TRIPS = 1000  # Agents are asked about again at every reveal, until they have this many.
@@ -34,17 +34,24 @@ def report_bound(
     overwrite: bool = False,
 ) -> Path:
     """Draw the result of `btom_bound`, and any of `likes`, and return the path of report.html."""
-    misspecified = tables.misspecified_splits(rows)
+    misspecified, notes = tables.misspecified_splits(rows), rows.attrs.get("notes", [])
+    rows, further = tables.unpacked(rows)
     sections = [goal_section(rows, curves.looks(), misspecified), mind_section(rows, misspecified)]
-    sections.append(calibration_section(rows, misspecified))
+    sections += [
+        difference_section(further["differences"], misspecified),
+        returns_section(rows, misspecified),
+        calibration_section(
+            rows, further["calibration_by_reveal"], further["reliability"], misspecified
+        ),
+    ]
     if likes is not None:
         sections.append(likes_section(likes))
     return write_report(
         folder,
         "How well can goals be inferred?",
         [section for section in sections if section.shows_anything or section.data],
-        answer=scores_answer(rows, misspecified),
-        subtitle=" ".join(rows.attrs.get("notes", [])),
+        answer=scores_answer(rows, further["differences"], misspecified),
+        subtitle=" ".join(notes),
         overwrite=overwrite,
     )
 
@@ -99,9 +106,7 @@ def report_inference(
             Section("Trips on the map", explorer.introduction(world), explorer=shown),
             Section("Files", data=saved),
         ],
-        answer=inference_answer(
-            observer.name, attribution.goal.sel(reveal=reveal).values, goals, reveal
-        ),
+        answer=inference_answer(observer.name, attribution.sel(reveal=reveal), goals),
         subtitle=subtitle,
         overwrite=overwrite,
     )
@@ -120,7 +125,9 @@ def _tables(world: World, attribution: xr.Dataset) -> dict[str, pd.DataFrame]:
     def table(dataset: xr.Dataset) -> pd.DataFrame:
         axes = sorted(map(str, dataset.dims), key=lambda axis: (axis != "trip", axis != "reveal"))
         rows = dataset.to_dataframe(axes).reset_index()
-        return rows[["agent", "number", *axes[1:], *dataset]].rename(columns={"number": "trip"})
+        marks = ["learned"] if "learned" in attribution.coords else []
+        kept = rows[["agent", "number", *axes[1:], *dataset, *marks]]
+        return kept.rename(columns={"number": "trip"})
 
     shares = attribution.drop_vars(["place", "thing"], errors="ignore")
     things = {"place": list(world.places.things)}

@@ -13,20 +13,39 @@ _FAVOURITES = 5  # Places shown for an agent.
 _AGENTS = 200  # Shown on the page. The file has them all.
 
 
-def calibration_section(rows: pd.DataFrame, misspecified: Sequence[str]) -> Section:
+def returns_section(rows: pd.DataFrame, misspecified: Sequence[str]) -> Section:
+    """The scores of trips to places where the agent has been, and of those to new ones."""
+    return Section(
+        "Returns and new places",
+        "A return is a trip to a place where the agent has been earlier in the log. Habit alone "
+        "predicts those, and says nothing of a place that is new to the agent. Each score is a "
+        "mean over the reveals.",
+        menu=split_menu(
+            rows, misspecified, lambda own: {"Scores": tables.score_grid(own, tables.RETURNS)}
+        ),
+    )
+
+
+def calibration_section(
+    rows: pd.DataFrame, tests: pd.DataFrame, bins: pd.DataFrame | None, misspecified: Sequence[str]
+) -> Section:
     """Whether each observer's likeliest place is right as often as it says."""
-    bins = pd.DataFrame(rows.attrs.get("reliability", []))
 
     def exhibits(own: pd.DataFrame) -> Exhibits:
+        verdicts = {"Calibration": tables.verdict_grid(own, tests)}
+        if bins is None:
+            return verdicts
         curve = curves.reliability_curves(bins[bins["split"].isin(own["split"])], curves.looks())
-        return {"Reliability": curve, "Calibration": tables.score_grid(own, ["calibration_error"])}
+        return {"Reliability": curve, **verdicts}
 
     return Section(
-        "Calibration",
-        "Trips are put in ten bins by the probability of the likeliest place. The calibration "
-        "error is the mean gap between a bin's probability and the share of it that came true, and "
-        "a few points of it are chance. The curve pools the reveals.",
+        "Calibration by reveal",
+        "An observer is calibrated if its likeliest place is right as often as it says: of the "
+        "trips for which it says 70%, it gets 70% right. The calibration error is the mean gap "
+        "between the two, over ten bins. Chance alone gives a few points of it, so read the "
+        "verdict, which tests at the 5% level whether the gaps are more than chance.",
         menu=split_menu(rows[rows["metric"] == "calibration_error"], misspecified, exhibits),
+        data={"calibration_by_reveal": tests} if len(tests) else {},
     )
 
 

@@ -54,7 +54,8 @@ def goal_section(rows: pd.DataFrame, look: curves.Looks, misspecified: Sequence[
         return {f"{tables.HEADINGS[metric]} by reveal": draw(own, metric) for metric in metrics}
 
     def exhibits(own: pd.DataFrame) -> Exhibits:
-        return {**figures(own), "Goals": tables.score_grid(own, tables.GOAL)}
+        shown = [*tables.GOAL, *(tables.RANKS if "mean_top10" in set(own["metric"]) else ())]
+        return {**figures(own), "Goals": tables.score_grid(own, shown)}
 
     with styled():
         all_splits = figures(rows)
@@ -64,6 +65,21 @@ def goal_section(rows: pd.DataFrame, look: curves.Looks, misspecified: Sequence[
         text += f"\n\n{_MARGINALS}"
     menu = split_menu(rows, misspecified, exhibits)
     return Section("Goals", text if menu else "", menu=menu, data={**all_splits, "rows": rows})
+
+
+def difference_section(differences: pd.DataFrame, misspecified: Sequence[str]) -> Section:
+    """The paired differences between observers."""
+    return Section(
+        "Differences",
+        "Both observers answer the same trips, so these intervals are narrower than their own. "
+        "Top-1 differs by percentage points. A star marks p < 0.05 in a test that negates whole "
+        "agents, after Holm's correction over the column. For a network, the interval leaves out "
+        "how much training varies with its seed.",
+        menu=split_menu(
+            differences, misspecified, lambda own: {"Differences": tables.difference_grid(own)}
+        ),
+        data={"differences": differences} if len(differences) else {},
+    )
 
 
 def mind_section(rows: pd.DataFrame, misspecified: Sequence[str]) -> Section:

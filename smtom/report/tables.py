@@ -7,11 +7,18 @@ from collections.abc import Sequence
 import pandas as pd
 
 from smtom.bdi.splits import HELD_OUT_SPLITS
+from smtom.evaluation.bound import FURTHER
 
 HEADINGS = {
     "top1": "Top-1",
     "mean_top1": "Top-1, mean over reveals",
     "mean_log_loss": "Log loss",
+    "mean_top5": "Top-5",
+    "mean_top10": "Top-10",
+    "mean_top1_return": "Top-1 on returns",
+    "mean_top1_new": "Top-1 on new places",
+    "mean_log_loss_return": "Log loss on returns",
+    "mean_log_loss_new": "Log loss on new places",
     "kl_to_posterior": "KL from posterior",
     "mean_kl_to_posterior": "Goal KL from posterior",
     "calibration_error": "Calibration error",
@@ -24,6 +31,8 @@ HEADINGS = {
 }
 GOAL = ("top1", "mean_log_loss", "mean_kl_to_posterior")
 MIND = ("closed_f1", "closed_pr_auc", "closed_brier", "closed_mae_to_posterior", "desire_kl")
+RANKS = ("mean_top5", "mean_top10")
+RETURNS = ("mean_top1_return", "mean_top1_new", "mean_log_loss_return", "mean_log_loss_new")
 PAIRED = ("mean_top1", "mean_log_loss", "closed_brier", "desire_kl")
 
 
@@ -31,6 +40,14 @@ def misspecified_splits(rows: pd.DataFrame) -> list[str]:
     """Those splits of a table of scores that are not drawn from the posterior's prior."""
     outside = rows.attrs.get("misspecified", HELD_OUT_SPLITS)
     return [split for split in rows["split"].unique() if split in outside]
+
+
+def unpacked(rows: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    """The result of `btom_bound` without its `attrs`, and the further tables that those hold."""
+    further = {name: pd.DataFrame(rows.attrs.get(name, [])) for name in FURTHER}
+    bare = rows.copy()
+    bare.attrs = {}  # pandas would copy them at every step.
+    return bare, {n: own if len(own) else bare[:0] for n, own in further.items()}
 
 
 def split_title(split: str, misspecified: Sequence[str]) -> str:
@@ -71,6 +88,8 @@ def gap_grid(gaps: pd.DataFrame) -> pd.DataFrame:
 
 def difference_grid(differences: pd.DataFrame) -> pd.DataFrame:
     """One split's paired differences, starred where Holm's p-value is below 0.05."""
+    if differences.empty:
+        return differences
     pairs = differences.assign(method=differences["method"] + " minus " + differences["minus"])
     cells = [
         f"{_estimate(row)} *" if row["p_holm"] < 0.05 else _estimate(row)
@@ -94,8 +113,7 @@ def calibration_grid(tests: pd.DataFrame) -> pd.DataFrame:
     def verdict(row: pd.Series) -> str:
         if math.isnan(row["p_value"]):
             return str(row["check"])
-        level = "p < 0.001" if row["p_value"] < 0.001 else f"p = {row['p_value']:.3f}"
-        check = row["check"]
+        level, check = _p_value(row["p_value"]), row["check"]
         if check == "sharpness":
             check = "too wide" if row["z"] > 0 else "too narrow"
         return f"{level}: {check}" if row["p_value"] < 0.05 else level
@@ -105,8 +123,38 @@ def calibration_grid(tests: pd.DataFrame) -> pd.DataFrame:
     return _pivot(tests["method"], tests["forecast"].map(headings), cells, [*headings.values()])
 
 
+def verdict_grid(rows: pd.DataFrame, tests: pd.DataFrame) -> pd.DataFrame:
+    """One split's calibration errors, each with the verdict of its test, by method and reveal."""
+    errors = rows[rows["metric"] == "calibration_error"]
+    if errors.empty:
+        return errors
+    both = errors.merge(tests[["split", "method", "reveal", "p_value", "verdict"]])
+    return pd.DataFrame(
+        {
+            "Method": row["method"],
+            "Reveal": f"{100 * row['reveal']:g}%",
+            "Verdict": row["verdict"],
+            "Calibration error": _estimate(row),
+            "Test": _p_value(row["p_value"]),
+        }
+        for _, row in both.iterrows()
+    )
+
+
+def brief_verdict_grid(tests: pd.DataFrame) -> pd.DataFrame:
+    """One split's verdicts alone, with a column for each reveal."""
+    headings = [f"At {100 * reveal:g}%" for reveal in tests["reveal"]]
+    return _pivot(tests["method"], headings, list(tests.get("verdict", [])), headings)
+
+
+def _p_value(value: float) -> str:
+    if math.isnan(value):
+        return ""
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
 def _form(metric: str) -> str:
-    if metric.endswith(("top1", "calibration_error")):
+    if re.search("top[0-9]|calibration_error", metric):
         return "{:z.1%}"
     return "{:z.4f}" if metric == "closed_brier" else "{:z.3f}"
 

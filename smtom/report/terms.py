@@ -4,6 +4,7 @@ import re
 
 METHODS = {
     "visit-frequency": "10 of the agent's other trips, and nothing of this one",
+    "markov": "where everyone went next from the same place, and nothing of the agent or the route",
     "own-counts": "where the agent went before from the same place, and nothing of the route",
     "route-counts": "where the agent went before by start and hour, and where each edge has led",
     "informed": "10 other trips and the prefix; the paper's approximate bound",

@@ -6,7 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from smtom.bdi.splits import TEST_SPLITS
-from smtom.evaluation.baselines import Baselines
+from smtom.btom.heuristics import VisitFrequency
+from smtom.btom.oracle import missing_labels
+from smtom.evaluation.attributions import attribute, attribute_oracle
+from smtom.evaluation.baselines import tuned_informed
 from smtom.reproduce.answers import REVEALS, TENTHS
 from smtom.reproduce.bench import Bench
 from smtom.reproduce.cases import Split
@@ -22,10 +25,13 @@ _QUARTERLY = "reveal in (0.25, 0.5, 0.75, 1.0)"
 
 def _goals(bench: Bench, study: Study) -> Iterator[Row]:
     logs = {name: split.log for name, split in bench.splits().items()}
-    lineup = Baselines(bench.posteriors[SPARSE], logs, REVEALS)
+    world, seed = bench.posteriors[SPARSE].world, bench.posteriors[SPARSE].seed
+    heuristics = VisitFrequency(world, seed), tuned_informed(world, logs, seed)
     yield from _networks(bench, study)
     for split in bench.cases(study):
-        found = lineup.attributions(split.name, ["visit-frequency", "informed", "oracle"])
+        found = {one.name: attribute(one, split.log, REVEALS) for one in heuristics}
+        if not any(missing_labels(world, labels) for _, labels in split.log):
+            found["oracle"] = attribute_oracle(world, split.log, REVEALS)
         for method, attribution in found.items():
             yield from _accuracy(bench, split, method, [attribution.goal.values])
 

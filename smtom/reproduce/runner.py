@@ -24,7 +24,7 @@ from smtom.reproduce.published import published
 from smtom.reproduce.rows import KEYS, NUMBERS, Row
 from smtom.reproduce.study import Study
 from smtom.reproduce.tables import side_by_side
-from smtom.stats.bootstrap import warn_of_few_agents
+from smtom.stats.bootstrap import few_agents_note
 from smtom.workers import SERIAL, Workers
 
 STUDIES = {
@@ -68,7 +68,7 @@ def reproduce(
         _require_same(out, identity)
     _check_training_data(bench)
     scored = (split for study in asked for split in bench.cases(study))
-    few = warn_of_few_agents({split.name: len(split.log) for split in scored})
+    few = few_agents_note({split.name: len(split.log) for split in scored})
     out.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(out / _LOCK, timeout=0).acquire()

@@ -3,13 +3,13 @@
 Plain percentile intervals are too narrow with few clusters. These are expanded: with n clusters,
 each tail is Φ(−√(n / (n − 1)) · t) in place of 2.5%, where t is Student's 97.5% quantile on n − 1
 degrees of freedom. For a normal mean, that is as wide as the t interval. No resample goes beyond
-the clusters themselves, though, so below `ENOUGH_CLUSTERS` they still cover too seldom.
+the clusters themselves, though, so with under ten clusters an interval is widened to hold the
+jackknife's t interval too.
 
-Bounds are NaN with fewer than two clusters. Resamples on which a statistic is undefined are left
-out.
+Bounds are NaN with fewer than `FEWEST_CLUSTERS`. Resamples on which a statistic is undefined are
+left out.
 """
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -18,11 +18,11 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from scipy.special import ndtr, stdtrit
 
-from smtom.errors import SmtomWarning
 from smtom.stats.clusters import cluster_index, cluster_sums
 from smtom.stats.metrics import average_precision
 
-ENOUGH_CLUSTERS = 10
+FEWEST_CLUSTERS = 5  # For an interval, a standard error or a test that rests on their spread.
+_ENOUGH_TO_RESAMPLE = 10
 _BATCH_ENTRIES = 1_000_000
 
 
@@ -32,6 +32,10 @@ class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+
+    def within(self, least: float, most: float) -> "Estimate":
+        """The estimate with its bounds kept to the values that the statistic can take."""
+        return Estimate(self.value, *np.clip([self.low, self.high], least, most).tolist())
 
 
 def mean_interval(
@@ -68,7 +72,10 @@ def ratio_interval(
 
     with np.errstate(invalid="ignore", divide="ignore"):
         value = float(above.sum() / below.sum())
-        return _estimate(value, ratio, len(above), len(above), resamples, seed, expanded)
+        found = resampled(value, ratio, len(above), len(above), resamples, seed, expanded)
+    # What is a share, or is never negative, in every cluster is taken to be so in all.
+    is_positive, is_share = (above >= 0).all(), (np.abs(above) <= below).all()
+    return found.within(0 if is_positive else -np.inf, 1 if is_share else np.inf)
 
 
 def f1_interval(
@@ -123,40 +130,40 @@ def average_precision_interval(
         return np.einsum("tr,tr->r", gained, found / np.maximum(called, 1)) / found[-1]
 
     with np.errstate(invalid="ignore"):
-        return _estimate(value, precision, count, max(count, len(thresholds)), resamples, seed)
+        entries = max(count, len(thresholds))
+        return resampled(value, precision, count, entries, resamples, seed).within(0, 1)
 
 
-def warn_of_few_agents(counts: Mapping[str, int]) -> str:
-    """Warn if any of these named logs has too few agents for an interval, and return the words."""
-    few = [f"{name} has {count}" for name, count in counts.items() if count < ENOUGH_CLUSTERS]
+def few_agents_note(counts: Mapping[str, int]) -> str:
+    """The words for those of some named logs that have too few agents for an interval, if any."""
+    few = [f"{name} has {count}" for name, count in counts.items() if count < FEWEST_CLUSTERS]
     if not few:
         return ""
-    text = (
-        f"With under {ENOUGH_CLUSTERS} agents ({', '.join(few)}), intervals and standard errors "
-        "over agents understate the uncertainty. Use more agents."
-    )
-    warnings.warn(text, SmtomWarning, stacklevel=4)
-    return text
+    return f"There is no interval over fewer than {FEWEST_CLUSTERS} agents ({', '.join(few)})."
 
 
-def _estimate(
+def resampled(
     value: float,
     statistic: Callable[[np.ndarray], np.ndarray],
     clusters: int,
     entries: int,
-    resamples: int,
-    seed: int,
+    resamples: int = 2000,
+    seed: int = 0,
     expanded: bool = True,
 ) -> Estimate:
     """Bound a statistic of drawn clusters [resample, cluster] that holds `entries` a resample."""
-    if clusters < 2 or np.isnan(value):
+    if clusters < FEWEST_CLUSTERS or np.isnan(value):
         return Estimate(value, np.nan, np.nan)
     rng = np.random.default_rng(seed)
     batch = max(1, _BATCH_ENTRIES // entries)
     sizes = [min(batch, resamples - done) for done in range(0, resamples, batch)]
     draws = np.concatenate([statistic(rng.integers(clusters, size=(n, clusters))) for n in sizes])
-    z = np.sqrt(clusters / (clusters - 1)) * stdtrit(clusters - 1, 0.975)
-    tail = ndtr(-z) if expanded else 0.025
+    t = stdtrit(clusters - 1, 0.975)
+    tail = ndtr(-np.sqrt(clusters / (clusters - 1)) * t) if expanded else 0.025
     # Order statistics, since interpolating between infinite draws gives NaN.
     low, high = np.nanquantile(draws, [tail, 1 - tail], method="inverted_cdf")
+    if expanded and clusters < _ENOUGH_TO_RESAMPLE:
+        all_but_one = np.array([np.delete(np.arange(clusters), n) for n in range(clusters)])
+        margin = t * np.sqrt(clusters - 1) * statistic(all_but_one).std()
+        low, high = np.fmin(low, value - margin), np.fmax(high, value + margin)
     return Estimate(value, float(low), float(high))

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 from scipy.stats import t as student
 
-from smtom.stats.bootstrap import mean_interval
+from smtom.stats.bootstrap import FEWEST_CLUSTERS, Estimate, mean_interval, resampled
 from smtom.stats.clusters import cluster_index, cluster_sums
 
 _EXTREME = 1e-3  # Forecasts beyond this weigh no more in a test, so that no few of them decide it.
@@ -80,8 +80,36 @@ def calibration_error(probabilities: ArrayLike, happened: ArrayLike, *, bins: in
     return float(np.abs(np.bincount(slot, forecast - np.asarray(happened))).sum() / len(forecast))
 
 
+def calibration_error_interval(
+    probabilities: ArrayLike, happened: ArrayLike, clusters: ArrayLike | None, *, bins: int = 10
+) -> Estimate:
+    """`calibration_error`, with a 95% interval for what it would be with endless clusters [row].
+
+    Chance alone makes the error positive, so a percentile interval would never hold zero. The lower
+    bound instead takes off all that chance could add: the bins' absolute deviations, summed.
+    """
+    forecast = np.asarray(probabilities, float)
+    inside = np.digitize(forecast, np.arange(1, bins) / bins)[:, None] == np.arange(bins)
+    sums = cluster_sums(inside * (forecast - np.asarray(happened))[:, None], clusters)
+    sizes = cluster_sums(np.ones(len(forecast)), clusters)
+    gaps = sums.sum(axis=0) / sizes.sum()
+    error = float(np.abs(gaps).sum())
+
+    def deviations(drawn: np.ndarray) -> np.ndarray:
+        return sums[drawn].sum(axis=1) / sizes[drawn].sum(axis=1, keepdims=True) - gaps
+
+    shape = len(sizes), sums.size
+    least = resampled(error, lambda drawn: error - np.abs(deviations(drawn)).sum(axis=1), *shape)
+    most = resampled(error, lambda drawn: error - deviations(drawn) @ np.sign(gaps), *shape)
+    return Estimate(error, least.low, most.high).within(0, 1)
+
+
 def calibration_test(
-    probabilities: ArrayLike, truth: ArrayLike, clusters: ArrayLike | None = None
+    probabilities: ArrayLike,
+    truth: ArrayLike,
+    clusters: ArrayLike | None = None,
+    *,
+    rare: bool = True,
 ) -> Calibration:
     """Test binary or categorical forecasts, which may be dependent within clusters [row].
 
@@ -90,6 +118,9 @@ def calibration_test(
     commoner than forecast), "sharpness" (z > 0 if forecasts are too wide, z < 0 if too narrow),
     "curvature", and "place j" for the bias of each column. An outcome that was given probability
     zero is "impossible", with p-value zero.
+
+    Args:
+        rare: allow for events that few clusters may have seen. It costs power with few clusters.
     """
     forecast, happened, categorical = _events(probabilities, truth)
     residual = happened - forecast
@@ -121,7 +152,8 @@ def calibration_test(
     # Where few surprises are expected, allow for the worst: that all of a cluster's rows agree.
     index = cluster_index(clusters, len(forecast))
     size = np.bincount(index)[index, None]
-    variances *= np.where((surprises / size).sum(axis=0) < _ENOUGH_SURPRISES, size, 1)
+    if rare:
+        variances *= np.where((surprises / size).sum(axis=0) < _ENOUGH_SURPRISES, size, 1)
 
     # Half of the false-alarm rate goes to the pooled checks, and half to the places.
     places = forecast.shape[1]
@@ -179,8 +211,8 @@ def _zero_means(
 ) -> Calibration:
     """t-tests of sums [cluster, check], with a floor on each total's variance, and Bonferroni."""
     count = len(sums)
-    if count < 2:
-        return Calibration(np.nan, "too few clusters", np.nan)
+    if count < FEWEST_CLUSTERS:
+        return Calibration(np.nan, "too few agents", np.nan)
     variance = np.maximum(count * sums.var(axis=0, ddof=1), floor)
     z = sums.sum(axis=0) / np.sqrt(variance + 1e-12)
     p_values = 2 * student.sf(np.abs(z), count - 1) * factors

@@ -171,6 +171,5 @@ def test_the_command_writes_a_world_and_compares(world, world_file, cli, tmp_pat
     assert len(found["comparison"]) == 2
     assert smtom.load_world(out).planner.temperature == found["estimates"][0]["value"]
     assert "already exists" in cli(*common, "--out", out, fails=True).output
-    result = cli(*common, "--held-out", log)
-    assert "also in the log" in result.stderr
-    assert "paired s.e." in result.stdout
+    assert "No trip is left" in cli(*common, "--held-out", log, fails=True).output
+    assert "paired s.e." in cli(*common, "--against", other).stdout

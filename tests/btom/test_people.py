@@ -43,7 +43,8 @@ def real(log):
 
 @pytest.fixture(scope="module")
 def fitted(real):
-    return smtom.fit(people_world(town()), real, fix=["choice.near_metres", "planner.u_turn"])
+    earlier = smtom.without_last(real, 0.25)
+    return smtom.fit(people_world(town()), earlier, fix=["choice.near_metres", "planner.u_turn"])
 
 
 def routes_from(streets, start, longest):

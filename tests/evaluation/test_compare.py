@@ -191,7 +191,7 @@ def test_a_planted_disagreement_comes_first(logs, posterior, lines, tmp_path):
         (lambda line: line | {"closed": {"cafe": np.nan}}, "line 3: closed: cafe"),
         (lambda line: line | {"closed": {"cafe": -0.1}}, "line 3: closed: cafe"),
         (lambda line: line | {"closed": None}, "line 3: give 'closed' on every line"),
-        (lambda line: line, "no line for 57 of the log's 60 trips"),
+        (lambda line: line, "no line for 57 of the 60 trips"),
     ],
 )
 def test_bad_predictions_name_their_line(world, logs, lines, tmp_path, change, message):

@@ -49,18 +49,19 @@ def test_intervals_ignore_the_order_of_agents(world, log):
     pd.testing.assert_frame_equal(first, second, rtol=1e-9)
 
 
-def test_everything_that_gives_intervals_warns_of_few_agents(world, run, log, tmp_path):
-    posterior, logs = Posterior(world, 20), {"test": log[:3]}
-    for call in (
-        lambda: smtom.btom_bound(posterior, logs, reveals=[0.5]),
-        lambda: smtom.score_run(run, logs, posterior=posterior, reveals=[0.5]),
-        lambda: smtom.compare(run, logs, posterior=posterior, reveals=[0.5]),
-        lambda: smtom.compare_worlds({"one": world}, log[3:], log[:3], fix=["all"], particles=20),
-        lambda: smtom.reproduce(smtom.Plan(run, preset="tiny", agents=3), tmp_path, ["regimes"]),
-    ):
-        with pytest.warns(SmtomWarning, match="under 10 agents .* has 3"):
-            call()
-    assert "under 10 agents" in (tmp_path / "summary.md").read_text()
+def test_nothing_gives_an_interval_over_few_agents(world, run, tmp_path):
+    log = smtom.simulate(world, agents=6, splits=["test"])["test"]
+    logs, chosen = {"test": log[:4]}, {"posterior": Posterior(world, 20), "reveals": [0.5]}
+    rows, compared = smtom.score_run(run, logs, **chosen), smtom.compare(run, logs, **chosen)
+    for table in (rows, *(own for own in compared.tables.values() if "low" in own)):
+        assert table["low"].isna().all()
+    note = "There is no interval over fewer than 5 agents (test has 4)."
+    assert note in rows.attrs["notes"]
+    assert note in compared.notes
+    worlds = smtom.compare_worlds({"one": world}, log[4:], log[:4], fix=["all"], particles=20)
+    assert worlds.table["standard_error"].isna().all()
+    smtom.reproduce(smtom.Plan(run, preset="tiny", agents=3), tmp_path, ["regimes"])
+    assert "fewer than 5 agents" in (tmp_path / "summary.md").read_text()
 
 
 @pytest.mark.filterwarnings("ignore::smtom.SmtomWarning")

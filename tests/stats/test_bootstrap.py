@@ -27,7 +27,7 @@ def test_clustered_intervals_cover_and_plain_ones_do_not():
     assert plain < 0.7
 
 
-@pytest.mark.parametrize(("agents", "least"), [(5, 0.89), (15, 0.93)])
+@pytest.mark.parametrize(("agents", "least"), [(5, 0.935), (15, 0.93)])
 def test_intervals_cover_with_few_agents(agents, least):
     samples = np.random.default_rng(0).normal(size=(1000, agents))
     intervals = [mean_interval(values, resamples=1000) for values in samples]
@@ -58,20 +58,21 @@ def test_intervals_equal_rescoring_each_resample(interval, metric, decimals):
 
 def test_labels_can_be_anything():
     values = np.random.default_rng(0).normal(size=40)
-    expected = mean_interval(values, [0, 1, 2, 3] * 10)
-    assert mean_interval(values, [1, "1", "z", None] * 10) == expected
-    assert mean_interval(values, [(0, "a"), (0, "b"), (5, "a"), (5, "b")] * 10) == expected
+    expected = mean_interval(values, [0, 1, 2, 3, 4] * 8)
+    assert mean_interval(values, [1, "1", "z", None, "zzzzz"] * 8) == expected
+    assert mean_interval(values, [(0, "a"), (0, "b"), (5, "a"), (5, "b"), (6, "a")] * 8) == expected
     with pytest.raises(ValueError, match="40 rows"):
         mean_interval(values, [0, 1])
 
 
 def test_degenerate_data():
-    np.testing.assert_equal(tuple(mean_interval([1, 3], ["a", "a"])), (2, np.nan, np.nan))
+    np.testing.assert_equal(tuple(mean_interval([1, 3] * 4, [*"abcd"] * 2)), (2, np.nan, np.nan))
+    assert mean_interval([1, 1, 1, 1, 0]).high == 1
     assert np.isnan(mean_interval([])).all()
     assert np.isnan(mean_interval([1, np.nan, 2])).all()
-    assert mean_interval([1, 1, np.inf]) == (np.inf, 1, np.inf)
+    assert mean_interval([1, 1, 1, 1, np.inf]) == (np.inf, 1, np.inf)
     nothing = np.zeros((4, 2), bool)
     assert np.isnan(f1_interval(nothing, nothing, range(4))).all()
     assert np.isnan(average_precision_interval(nothing, nothing, range(4))).all()
-    once = np.eye(4, 1, dtype=bool)
-    assert average_precision_interval(once, once, range(4)) == (1, 1, 1)
+    once = np.eye(5, 1, dtype=bool)
+    assert average_precision_interval(once, once, range(5)) == (1, 1, 1)

@@ -5,6 +5,7 @@ from scipy.special import expit, logit, softmax
 from sklearn.calibration import calibration_curve
 
 from smtom.stats.calibration import (
+    calibration_error_interval,
     calibration_test,
     random_pit,
     random_ranks,
@@ -72,7 +73,7 @@ def test_the_result_names_the_fault():
     assert narrow.z < 0 < wide.z
     assert calibration_test(*categorical(rng, 2000, bias=0.7)).check == "place 0"
     assert calibration_test([[0, 1], [0.5, 0.5]], [0, 1])[:2] == (0, "impossible")
-    assert calibration_test([0, 1], [False, True]).p_value == 1
+    assert calibration_test([0, 1] * 3, [False, True] * 3).p_value == 1
     assert np.isnan(calibration_test([0.5, 0.5], [False, True], ["a", "a"]).p_value)
 
 
@@ -123,3 +124,15 @@ def test_reliability_of_categorical_forecasts_with_an_empty_bin():
 def test_what_is_no_forecast_is_refused(probabilities, truth):
     with pytest.raises(ValueError, match="Give"):
         calibration_test(probabilities, truth)
+
+
+@pytest.mark.parametrize(("excess", "least_found"), [(0.0, 0.0), (0.15, 0.9)])
+def test_the_calibration_errors_interval_holds_the_truth(excess, least_found):
+    rng, agents, found = np.random.default_rng(0), np.arange(30).repeat(30), []
+    for _ in range(60):
+        given = rng.uniform(0.3, 0.9, len(agents))
+        happened = rng.random(len(agents)) < given - excess + rng.uniform(-0.1, 0.1, 30)[agents]
+        found.append(calibration_error_interval(given, happened, agents))
+    _, low, high = np.transpose(found)
+    assert np.mean((low <= excess) & (excess <= high)) > 0.9
+    assert np.mean(low > 0) >= least_found

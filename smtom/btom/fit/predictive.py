@@ -1,7 +1,7 @@
 """Which world fits best: the one that gives held-out agents' trips the highest probability."""
 
-import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
@@ -12,14 +12,15 @@ import xarray as xr
 from scipy.special import logsumexp
 from tqdm import tqdm
 
+from smtom.bdi.held_out import Masks, learned_trips, nothing_left
 from smtom.bdi.logs import Log, Trips, in_id_order, require_log
 from smtom.bdi.world import World
 from smtom.btom.fit.fitting import Fit, check_names, fit, fittable, relevant, until_finished
 from smtom.btom.fit.paths import route_log_probs, start_log_prob
 from smtom.btom.posterior import CHAINS, PARTICLES, Posterior, chains_of
-from smtom.errors import ImpossibleTripError, SmtomError, SmtomWarning
+from smtom.errors import ImpossibleTripError, SmtomError
 from smtom.randomness import stream
-from smtom.stats.bootstrap import warn_of_few_agents
+from smtom.stats.bootstrap import FEWEST_CLUSTERS
 from smtom.workers import SERIAL, Workers
 
 
@@ -29,7 +30,8 @@ class WorldComparison(NamedTuple):
     Attributes:
         table: a row for each `world`, the best first. `log_density` is the mean per held-out agent,
             in nats, and the sum of `goals` and `routes`. `difference` is from the best world, with
-            its paired `standard_error`. `impossible` counts agents who have probability zero.
+            its paired `standard_error`, which needs five agents. `impossible` counts agents who
+            have probability zero.
         log_density: [world, agent, part] as from `log_predictive`.
         fits: by name.
     """
@@ -46,10 +48,34 @@ def log_predictive(
 
     The mind is integrated out. What the posterior's world cannot produce gets −inf. Whatever
     depends on the mind counts among the `goals`: the routes under sight, say, or such starts.
+    Trips that the world has learned from are given, and not scored.
+
+    Args:
+        posterior: it carries the world.
+        log: of the agents to score.
+        workers: where the posterior is computed.
+        progress: draw a progress bar.
     """
     require_log(log, posterior.world.places)
+    return _predictive(posterior, *_unlearned([posterior.world], log), workers, progress)
+
+
+def _unlearned(worlds: Sequence[World], log: Log) -> tuple[list[Trips], Masks]:
+    """The agents who have a finished trip that none of the worlds learned from, and those trips."""
     agents = until_finished(log)
-    found = workers.map(partial(_log_density, posterior), ((trips,) for trips in agents))
+    ended = [agent for agent in log if (agent.trips.goals >= 0).any()]
+    (learned,) = learned_trips(worlds, [ended])
+    new = [~own[: len(trips)] for trips, own in zip(agents, learned, strict=True)]
+    left = [(own & (trips.goals >= 0)).any() for trips, own in zip(agents, new, strict=True)]
+    if not any(left):
+        raise nothing_left(sum(int(own.sum()) for own in learned))
+    return list(compress(agents, left)), list(compress(new, left))
+
+
+def _predictive(
+    posterior: Posterior, agents: Sequence[Trips], scored: Masks, workers: Workers, progress: bool
+) -> xr.DataArray:
+    found = workers.map(partial(_log_density, posterior), zip(agents, scored, strict=True))
     shown = tqdm(found, "held out", len(agents), leave=False, disable=not progress, delay=2)
     names = np.array([trips.agent for trips in agents], dtype=object)
     return xr.DataArray(list(shown), {"agent": names, "part": ["goals", "routes"]})
@@ -75,6 +101,7 @@ def compare_worlds(
 
     The worlds share a map and places. Further options are `fit`'s; `fix=["all"]` scores the worlds
     as they are. What a world cannot produce is left out of its fit, but not of its score.
+    Held-out trips that any of the fitted worlds has learned from are not scored.
     """
     first = next(iter(worlds.values()))
     for name, world in worlds.items():
@@ -86,11 +113,6 @@ def compare_worlds(
     require_log(log, first.places)
     if held_out is None:
         log, held_out = _split(in_id_order(log), held_out_share, seed)
-    elif repeated := len({*map(_identity, log)} & {*map(_identity, held_out)}):
-        message = f"{repeated:,} held-out agents are also in the log, which flatters every fit."
-        warnings.warn(message, SmtomWarning, stacklevel=2)
-    held_out = in_id_order(held_out)
-    warn_of_few_agents({"the held-out log": len(held_out)})
     # Worlds are comparable only on the same data, so if one explains the starts, all must.
     with_starts = any(world.starts_are_evidence for world in worlds.values())
     fits, scores = {}, []
@@ -100,30 +122,34 @@ def compare_worlds(
             options | own | {"seed": seed, "skip_invalid": True, "engine": engine}
         )
         fits[name] = fit(world, log, workers=workers, progress=progress, **chosen)
-        posterior = Posterior(fits[name].world, particles, chains, seed, engine)
-        scores.append(log_predictive(posterior, held_out, workers=workers, progress=progress))
+    agents, scored = _unlearned([found.world for found in fits.values()], in_id_order(held_out))
+    for world, _ in fits.values():
+        posterior = Posterior(world, particles, chains, seed, engine)
+        scores.append(_predictive(posterior, agents, scored, workers, progress))
         if with_starts and not world.starts_are_evidence:
-            starts = [start_log_prob(posterior.world, trips) for trips in until_finished(held_out)]
-            scores[-1].loc[{"part": "goals"}] += starts
+            starts = map(partial(_start_density, world), agents, scored)
+            scores[-1].loc[{"part": "goals"}] += list(starts)
     density = xr.concat(scores, pd.Index(list(worlds), name="world"))
     return WorldComparison(_ranked(density), density, fits)
 
 
-def _log_density(posterior: Posterior, trips: Trips) -> tuple[float, float]:
-    evidence = []
+def _log_density(posterior: Posterior, trips: Trips, scored: np.ndarray) -> tuple[float, float]:
+    totals = []  # [chain, trip + 1] the log evidence of the trips before each.
     for chain in chains_of(posterior, trips):
-        try:
+        with suppress(ImpossibleTripError):
             list(chain)
-        except ImpossibleTripError:
-            evidence.append(-np.inf)
-        else:
-            evidence.append(sum(chain.log_evidence))
-    goals = logsumexp(evidence) - np.log(len(evidence))
-    return float(goals), float(route_log_probs(posterior.world, trips).sum())
+        missing = [-np.inf] * (len(trips) - len(chain.log_evidence))
+        totals.append(np.cumsum([0, *chain.log_evidence, *missing]))
+    pooled = logsumexp(totals, axis=0)
+    goals = np.diff(pooled)[scored].sum() if pooled[-1] > -np.inf else -np.inf
+    return float(goals), float(route_log_probs(posterior.world, trips)[scored].sum())
 
 
-def _identity(agent: tuple[Trips, Any]) -> tuple[str, bytes]:
-    return str(agent[0].agent), np.concatenate(agent[0].paths).astype(np.int64).tobytes()
+def _start_density(world: World, trips: Trips, scored: np.ndarray) -> float:
+    """log P(the starts of the scored trips | earlier ones), summed over each run of them."""
+    bounds = np.flatnonzero(np.diff(scored, prepend=False, append=False))
+    totals = [start_log_prob(world, trips.select(np.arange(n))) if n else 0.0 for n in bounds]
+    return sum(totals[1::2]) - sum(totals[::2])
 
 
 def _split(log: Log, share: float, seed: int) -> tuple[Log, Log]:
@@ -149,7 +175,9 @@ def _ranked(density: xr.DataArray) -> pd.DataFrame:
             "goals": goals,
             "routes": routes,
             "difference": paired.mean(1),
-            "standard_error": np.sqrt(squares / (agents * (agents - 1))),
+            "standard_error": np.sqrt(squares / (agents * (agents - 1)))
+            if agents >= FEWEST_CLUSTERS
+            else np.nan,
             "impossible": np.isneginf(total).sum(1),
         }
     table = pd.DataFrame(columns).sort_values("log_density", ascending=False, kind="stable")
