@@ -46,6 +46,8 @@ def test_labels_in_another_order_are_refused_though_nothing_is_closed(backwards,
         (lambda desire: desire.mul_(2), "must not change its arguments"),
         (lambda desire: desire.log(), "negative or not finite"),
         (lambda desire: None, "must return a torch tensor"),
+        (lambda desire: desire.softmax(0), "mixes the minds"),
+        (lambda desire: desire + desire.max(), "mixes the minds"),
     ],
 )
 def test_a_faulty_choice_rule_is_named(log, weights, fault):

@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
 from smtom.bdi.assumptions.base import MIND, SITUATION, Assumption, parameter
-from smtom.bdi.logspace import safe_log, scaled_exp
+from smtom.bdi.logspace import normalise, safe_log, scaled_exp
 from smtom.errors import SmtomError
 
 _STEEP = 200.0  # Nats of cost, beyond which a small desire times its discount may underflow.
@@ -69,14 +69,14 @@ class ChoiceRule(Assumption):
     def require_sound(self, facts: Mapping[str, Any] | None = None) -> None:
         """Refuse a rule whose faults would otherwise give wrong numbers, or blame the log.
 
-        It is tried once, on one desire and belief, with the other facts that it reads.
+        It is tried once, on two minds, with the other facts that it reads.
         """
         if "sound" in self._tried:
             return
         ramp = torch.linspace(0, 1, len(self.places), dtype=torch.float64)
         mind = (1 + ramp) / (1 + ramp).sum(), ramp
         desire, belief = (part.clone() for part in mind)
-        starts = map(self.declared_start, torch.tensor(self.places.nodes[[0, -1]]))
+        starts = [*map(self.declared_start, torch.tensor(self.places.nodes[[0, -1]]))]
         first, last = (self.ask("weights", facts or {}, desire, belief, node) for node in starts)
         if not (torch.is_tensor(first) and first.shape[-1:] == ramp.shape):
             fault = "must return a torch tensor whose last axis is over the places"
@@ -84,10 +84,24 @@ class ChoiceRule(Assumption):
             fault = "must not change its arguments"
         elif not all(weights.isfinite().all() and weights.min() >= 0 for weights in (first, last)):
             fault = "gave a weight that is negative or not finite"
+        elif not self._keeps_minds_apart(facts or {}, mind, starts[0], first):
+            fault = "mixes the minds of a batch. Reduce over the last axis only"
         else:
             self._tried.add("sound")
             return
         raise SmtomError(f"{type(self).__name__}.weights {fault}. `smtom check` tests more.")
+
+    def _keeps_minds_apart(
+        self, facts: Mapping[str, Any], mind: tuple[Tensor, Tensor], start: Tensor, alone: Tensor
+    ) -> bool:
+        """Whether a mind chooses as it does alone when another stands beside it on a new axis."""
+        if type(self).weights.__module__.startswith("smtom."):
+            return True
+        shape = 2, *[1] * (alone.dim() - 1), -1
+        others = normalise(mind[0].flip(0).square()), mind[1].flip(0)
+        pair = (torch.stack(both).reshape(shape) for both in zip(mind, others, strict=True))
+        together = self.ask("weights", facts, *pair, start).expand(2, *alone.shape)
+        return torch.allclose(normalise(together[0]), normalise(alone), atol=1e-6)
 
 
 class WithinCategory(ChoiceRule):
