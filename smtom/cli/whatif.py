@@ -8,8 +8,6 @@ import click
 from smtom.cli import options, runs
 from smtom.cli.printing import on_terminal, paragraphs, print_json, print_table, save_afterwards
 
-_DISTRIBUTIONS = ("before", "after", "exact_before", "exact_after")
-
 
 def _weights(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
     if text is None:
@@ -102,7 +100,7 @@ def whatif(log_file: Path, out: Path | None, overwrite: bool, as_json: bool, **g
             print_json(record)
     else:
         click.echo(paragraphs(f"{given['question']}: {found.attrs['edit']}", whatif_answer(found)))
-        names = [name for name in _DISTRIBUTIONS if name in found]
+        names = [name for name in study.DISTRIBUTIONS if name in found]
         notes = [*map(note, found.status.values, found.dropped.values)]
         (_print_places if len(notes) == 1 else _print_trips)(found, names, notes)
     if "answered_by" in found and (exact := int((found.answered_by == "posterior").sum())):

@@ -26,6 +26,7 @@ from smtom.randomness import seeded
 from smtom.workers import SERIAL, Workers
 
 ANSWERED, IMPOSSIBLE, NO_GOAL = "answered", "impossible prefix", "no goal"
+DISTRIBUTIONS = ("before", "unedited", "after", "exact_before", "exact_after")
 _SOURCES = ("trusted", "doubt", "answered_by")
 Want = str | Mapping[str, float] | Sequence[float] | np.ndarray
 
@@ -69,8 +70,8 @@ def whatif(
         always the posterior's: `status` ("answered", "impossible prefix" or "no goal"), `dropped`
         (the share of minds left with no goal) and `error` (Monte Carlo, in total variation).
         Under "replan" with an edit, `unedited` is the posterior's answer without it.
-        For a trip that a run does not trust, `before` and `after` are the posterior's too, and
-        `answered_by` [trip] says so.
+        For a trip that a run does not trust, or that has no answer, `before` and `after` are the
+        posterior's too, and `answered_by` [trip] says so.
     """
     if not isinstance(observer, Posterior | Run):
         raise UnsupportedError(
@@ -121,7 +122,7 @@ def whatif(
             "before": np.vstack([reading.goal()[:, 0] for reading in readings]),
             "after": np.vstack([part[:, 0] for part in edited]),
         }
-        sources = _sources(readings, uncorrected=uncorrected)
+        sources = _sources(readings, np.isnan(after[:, 0]), uncorrected=uncorrected)
         replaced = sources["answered_by"][:, None] == POSTERIOR
         own = {name: np.where(replaced, goals[name], values) for name, values in own.items()}
         goals = own | {f"exact_{name}": values for name, values in goals.items()}
@@ -147,7 +148,7 @@ def records(found: xr.Dataset, world: World) -> Iterator[dict[str, Any]]:
 
     Under "replan", `route` has the node ids from where the agent stands to the likeliest goal.
     """
-    names = [name for name in ("before", "after", "exact_before", "exact_after") if name in found]
+    names = [name for name in DISTRIBUTIONS if name in found]
     columns = {name: found[name].values for name in found.variables}
     for row, number in enumerate(columns["number"].tolist()):
         record: dict[Any, Any] = {"agent_id": columns["agent"][row], "trip": number}
@@ -211,12 +212,18 @@ def read_edited(reading: Reading, nodes: np.ndarray, edit: Edit, question: str) 
     return np.where(choice.any(-1, keepdims=True), choice, np.nan)
 
 
-def _sources(readings: Sequence[Reading], *, uncorrected: bool) -> dict[str, np.ndarray]:
-    """[trip] `answered_by`, and `trusted` and `doubt` if the run can tell."""
+def _sources(
+    readings: Sequence[Reading], unanswerable: np.ndarray, *, uncorrected: bool
+) -> dict[str, np.ndarray]:
+    """[trip] `answered_by`, and `trusted` and `doubt` if the run can tell.
+
+    A network gives numbers even for an `unanswerable` [trip] question, since it knows no planner.
+    """
     each = [reading.trust() for reading in readings]
     found = {name: np.concatenate([own[name][:, 0] for own in each]) for name in each[0]}
     trusted = found.get("trusted", np.ones(sum(len(own.start) for own in readings), bool))
-    return found | {"answered_by": np.where(trusted | uncorrected, NETWORK, POSTERIOR)}
+    by_network = (trusted & ~unanswerable) | uncorrected
+    return found | {"answered_by": np.where(by_network, NETWORK, POSTERIOR)}
 
 
 def _entries(places: Places, close: Iterable[str], open: Iterable[str]) -> np.ndarray | None:

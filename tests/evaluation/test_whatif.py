@@ -134,6 +134,18 @@ def test_an_impossible_prefix_is_reported_and_can_still_be_replanned(world):
     assert found.after.sel(place="kiosk")[0] == 1
 
 
+def test_a_run_gives_no_numbers_for_an_impossible_prefix(world, run):
+    log, edit = one_agent(world, [FLAT, 1, 2, CAFE]), {"want": {"kiosk": 1}, "open": ["kiosk"]}
+    guarded, own = (
+        whatif(run, log, posterior=Posterior(world, 50), uncorrected=uncorrected, **edit)
+        for uncorrected in (False, True)
+    )
+    assert own.trusted.all()
+    assert own.after.sum() == pytest.approx(1)
+    assert guarded.after.isnull().all()
+    assert guarded.answered_by.values.tolist() == ["posterior"]
+
+
 def test_a_network_replans_by_the_rule_alone(world, log, run):
     posterior, edit = Posterior(world, particles=50), {"close": ["cafe"], "question": "replan"}
     found = whatif(run, log[:1], posterior=posterior, **edit)
@@ -191,6 +203,9 @@ def test_replanning_comes_with_its_unedited_answer(world, log):
     posterior = Posterior(world, 50)
     edited = whatif(posterior, log, close=["cafe"], **asked)
     np.testing.assert_allclose(edited.unedited, whatif(posterior, log, **asked).after)
+    assert [*next(records(edited, world))["unedited"].values()] == edited.unedited[
+        0
+    ].values.tolist()
 
 
 def test_command(cli, run, world_file, log_file, tmp_path):
@@ -198,7 +213,7 @@ def test_command(cli, run, world_file, log_file, tmp_path):
     lines = cli(*common, "--run", run.path, "--close", "cafe", "--json").stdout.splitlines()
     found = [json.loads(line) for line in lines]
     assert [record["trip"] for record in found] == [*range(5)] * 2
-    assert all(record["after"]["cafe"] == 0 for record in found)
+    assert {record["after"]["cafe"] for record in found if record["after"]} == {0}
     assert all((r["exact_after"] is None) == (r["status"] != "answered") for r in found)
 
     common += "--world", world_file
