@@ -36,7 +36,9 @@ def main(agents: int, **given: Any) -> None:
         owners = found.agent.values[unseen.nonzero()[0]]
         cells = [
             "{:.2f} [{:.2f}, {:.2f}]".format(
-                *average_precision_interval(found[n].values[unseen].round(12), closed, owners)
+                *average_precision_interval(
+                    found[n].fillna(0).values[unseen].round(12), closed, owners
+                )
             )
             for n in ("closed", "closed_hindsight")
         ]

@@ -45,19 +45,18 @@ def at_reveals(
     seen, at_start = trips.seen(reveals), np.asarray(reveals) == 0
     if ask_watching is ask or not at_start.any():
         return ask(trips, seen)
-    started = ask_watching(trips, seen[:, at_start])
+    started = ask_watching(trips, seen)
     if at_start.all():
         return started
     found = ask(trips, seen)
 
     def joined(values: np.ndarray, first: np.ndarray) -> np.ndarray:
-        values = values.astype(np.result_type(values, first))
-        values[:, at_start] = first
-        return values
+        return np.where(at_start.reshape(-1, *[1] * (values.ndim - 2)), first, values)
 
     extras = {
         name: joined(values, started.extras[name]) if values.ndim > 1 else values
         for name, values in found.extras.items()
     }
     now = {name: joined(values, started.now[name]) for name, values in found.now.items()}
-    return replace(found, goal=joined(found.goal, started.goal), extras=extras, now=now)
+    goal = joined(found.goal, started.goal)
+    return replace(found, goal=goal, extras=extras, now=now, log_goal=None)

@@ -14,6 +14,7 @@ from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution
 from smtom.bdi.simulate import on_its_own
+from smtom.bdi.watching import watching
 from smtom.bdi.world import World
 from smtom.btom.engines import Minds, Weighing, condition_on_prefix, stacked
 from smtom.btom.posterior import ChainResult, Posterior, pooled
@@ -70,7 +71,8 @@ class Corrected:
     posterior: Posterior
 
     def __post_init__(self) -> None:
-        self.run.require(self.posterior.world)
+        # The weights come from the posterior's world, so the run's moment does not matter.
+        self.run.require(self.posterior.world.replace(moment=self.run.world.moment))
 
     @property
     def name(self) -> str:
@@ -81,6 +83,11 @@ class Corrected:
     def world(self) -> World:
         """That of the run and of the posterior."""
         return self.posterior.world
+
+    @property
+    def watching(self) -> "Corrected":
+        """The same for someone who watches each trip from its start."""
+        return replace(self, posterior=watching(self.posterior))
 
     def __call__(self, trips: Trips, seen: np.ndarray, *, now: bool = False) -> Attribution:
         proposal, key = self.run.proposal(trips), (self.posterior.seed, trips.agent, "corrected")

@@ -1,7 +1,7 @@
 """Where an observer is wrong: its calibration, and the trips on which it leaves the posterior."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import xarray as xr
 
 from smtom.bdi.logs import Log, Trips
 from smtom.bdi.observer import Attribution, Observer, asking
+from smtom.bdi.watching import watching
 from smtom.bdi.world import World
 from smtom.evaluation.attributions import attribute
 from smtom.evaluation.contrasts import BOUNDS
@@ -42,6 +43,12 @@ class AtMoments:
     observer: Observer
     seed: int
     now: bool = False
+
+    @property
+    def watching(self) -> "AtMoments":
+        """The same around the observer's `watching` self, or this one if it has no other."""
+        inner = watching(self.observer)
+        return self if inner is self.observer else replace(self, observer=inner)
 
     def __call__(self, trips: Trips, seen: np.ndarray) -> Attribution:
         drawn = moments(self.world, trips, self.seed).clip(min=1)

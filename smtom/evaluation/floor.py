@@ -6,6 +6,7 @@ import xarray as xr
 
 from smtom.bdi.logs import Log
 from smtom.bdi.situation import situation_of
+from smtom.bdi.watching import watched
 from smtom.bdi.world import World
 from smtom.btom.engines import bayes_rule, prefix_evidence
 from smtom.errors import UnsupportedError
@@ -27,13 +28,18 @@ def through_marginals(world: World, log: Log, posterior: xr.Dataset) -> xr.Datas
         )
     bounds = np.cumsum([len(trips) for trips, _ in log])[:-1]
     desires, beliefs = (
-        np.split(a.values, bounds) for a in (posterior.desire, 1 - posterior.closed)
+        np.split(a.values, bounds) for a in (posterior.desire, 1 - posterior.closed.fillna(0))
     )
     goals = []
     for (trips, _), desire, belief in zip(log, desires, beliefs, strict=True):
         mind = {"desire": torch.tensor(desire), "belief": torch.tensor(belief)}
         choice = world.choose(situation_of(world, trips, np.arange(len(trips))) | mind).numpy()
-        evidence = prefix_evidence(world, trips, trips.seen(posterior.reveal.values))
+        seen = trips.seen(reveals := posterior.reveal.values)
+        evidence = prefix_evidence(world, trips, seen)
+        if (reveals == 0).any():
+            evidence[:, reveals == 0] = prefix_evidence(
+                watched(world), trips, seen[:, reveals == 0]
+            )
         goals.append(bayes_rule(choice, evidence))
     return posterior.goal.copy(data=np.vstack(goals)).to_dataset()
 

@@ -19,7 +19,8 @@ from smtom.evaluation.attributions import frame
 from smtom.io.logs.answers import thing_axis
 
 _ROUNDING = 0.01  # How far from one a distribution's sum may be. It is then rescaled.
-_Shares = dict[str, Annotated[float, Field(ge=0, le=1 + 1e-6)]]
+_Share = Annotated[float, Field(ge=0, le=1 + 1e-6)]
+_Shares = dict[str, _Share]
 
 
 class _Line(BaseModel):
@@ -28,7 +29,7 @@ class _Line(BaseModel):
     agent_id: str | int
     trip: int
     goal: _Shares
-    closed: _Shares | None = None
+    closed: dict[str, _Share | None] | None = None  # Null where the observer rules a closure out.
     desire: _Shares | None = None
 
 
@@ -103,11 +104,11 @@ def _lines(path: Path) -> Iterator[tuple[str, _Line]]:
                 ) from None
 
 
-def _vector(shares: dict[str, float], name: str, places: Places, where: str) -> np.ndarray:
+def _vector(shares: dict[str, float | None], name: str, places: Places, where: str) -> np.ndarray:
     names, find = (places.things, places.thing) if name == "closed" else (places.ids, places.index)
     vector = np.full(len(names), np.nan)
     try:
-        vector[[find(place) for place in shares]] = list(shares.values())
+        vector[[find(place) for place in shares]] = [share or 0.0 for share in shares.values()]
     except SmtomError as error:
         raise SmtomError(f"{where}: {name}: {error}") from None
     if (lacking := np.isnan(vector)).any():

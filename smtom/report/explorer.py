@@ -111,7 +111,7 @@ def mapped_trips(
     in_log = {key: row for row, key in enumerate(trip_keys(known))}
     keys, reveals = trip_keys(answers[0]), answers[0].reveal.values.tolist()
     names = *SHARES, *world.traits
-    sides = [{name: side[name].values for name in names if name in side} for side in answers]
+    sides = [{name: _values(side, name) for name in names if name in side} for side in answers]
     labels = {name: known[name].values for name in ("closed", "desire", *world.traits)}
     return [
         MappedTrip(
@@ -123,6 +123,11 @@ def mapped_trips(
         )
         for row in (range(len(keys)) if rows is None else rows)
     ]
+
+
+def _values(side: xr.Dataset, name: str) -> np.ndarray:
+    """A field, with zero for what the world cannot close. The page shows that as "ruled out"."""
+    return (side[name].fillna(0) if name.startswith("closed") else side[name]).values
 
 
 def trip_keys(dataset: xr.Dataset) -> list[tuple[str | int, int]]:
@@ -187,6 +192,7 @@ def explorer(
         "nodes": dict(zip(walked.tolist(), xy[walked].tolist(), strict=True)),
         "places": things[: len(places)],
         "barriers": [thing | {"edges": xy[pairs].tolist()} for thing, pairs in barriers],
+        "ruledOut": np.flatnonzero(~world.closable).tolist(),
         "rowOrder": thing_order(world).tolist(),
         "sides": [side._asdict() for side in sides],
         "listings": [

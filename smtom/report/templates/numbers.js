@@ -64,6 +64,12 @@ function drawBars(bars, data, shown) {
   }
 }
 
+// Where the world cannot close a thing, a zero is its assumption and not a finding.
+function shareInWords(data, field, thing, share) {
+  if (share === undefined) return "";
+  return share === 0 && field.startsWith("closed") && data.ruledOut.includes(thing) ? "ruled out" : percent(share);
+}
+
 function drawNumbers(table, data, shown) {
   const { trip, sides, seen } = shown;
   const sources = [...sides, { name: TRUE_MIND.name, ...trip.mind }];
@@ -84,8 +90,9 @@ function drawNumbers(table, data, shown) {
     const row = add(body, "tr", { class: rowKind(shown, thing) });
     add(row, "td", {}, thingName(data, trip, thing));
     if (trip.shut) add(row, "td", {}, stateInWords(trip, thing, seen));
-    const shares = fields.flatMap((field) => having(field).map((source) => source[field][thing]));
-    for (const share of shares) add(row, "td", {}, share === undefined ? "" : percent(share));
+    for (const field of fields) {
+      for (const source of having(field)) add(row, "td", {}, shareInWords(data, field, thing, source[field][thing]));
+    }
   }
 }
 

@@ -5,7 +5,7 @@ const [NAMES, ROW] = [112, 13]; // Pixels for the places' names, and for each pl
 const TRUE_MIND = { name: "true mind", colour: "#616e7c" };
 
 // Draws one source's columns [trip][place], and returns the function that outlines one of them.
-function drawTimeline(svg, data, trips, columns, top, { hover, pick }) {
+function drawTimeline(svg, data, trips, columns, top, { field, hover, pick }) {
   const rows = data.rowOrder.slice(0, columns[0].length); // Barriers come last, and are not desired.
   const width = Math.min((svg.clientWidth - NAMES - 2) / trips.length, 24);
   const height = ROW * rows.length;
@@ -18,7 +18,7 @@ function drawTimeline(svg, data, trips, columns, top, { hover, pick }) {
     rows.forEach((place, row) => {
       const value = columns[column][place];
       const cell = add(svg, "rect", { class: "cell", x: left(column), y: row * ROW, width, height: ROW, "fill-opacity": value / top });
-      cell.addEventListener("pointermove", (event) => hover(event, `${data.things[place].name}, ${trip.name}: ${percent(value)}`));
+      cell.addEventListener("pointermove", (event) => hover(event, `${data.things[place].name}, ${trip.name}: ${shareInWords(data, field, place, value)}`));
       cell.addEventListener("click", () => pick(column));
     });
     if (trip.goal >= 0) add(svg, "circle", { class: "went", cx: left(column + 0.5), cy: (rows.indexOf(trip.goal) + 0.5) * ROW, r: 2.8 });
@@ -60,6 +60,7 @@ function timelinePanels(root, data, pickTrip) {
     });
     return sources.map(({ name, columns }, panel) =>
       drawTimeline(svgs[panel], data, trips, columns, top, {
+        field,
         hover: (event, text) => showTooltip(event, `${text} (${name})`),
         pick: (column) => pickTrip(from + column),
       }),
