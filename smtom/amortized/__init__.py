@@ -3,4 +3,6 @@
 It never imports `smtom.btom`, so that no network can read the posterior that it is judged by.
 """
 
-from .recipes import online, online_first, paper  # noqa: F401 (each recipe registers itself)
+# Each recipe registers itself.
+from .recipes import online, paper  # noqa: F401
+from .runs.earlier import first_recipe  # noqa: F401

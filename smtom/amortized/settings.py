@@ -75,7 +75,7 @@ class Settings(BaseModel):
 
     @property
     def splits(self) -> tuple[str, ...]:
-        """The logs that training reads, and a run keeps."""
+        """The logs that training reads. A run keeps all but "tune"."""
         return (*self.recipe_class.splits, *(["tune"] if self.tuned else []))
 
     @property

@@ -81,7 +81,7 @@ class Guarded:
         """[trip] whether each of the network's answers is to be replaced."""
         if self.posterior is None or "trusted" not in found.extras:
             return np.zeros(len(found.goal), bool)
-        return ~found.extras["trusted"].all(1)
+        return np.asarray(~found.extras["trusted"].all(1))
 
     def _checked(
         self, found: Attribution, trips: Trips, seen: np.ndarray, now: bool

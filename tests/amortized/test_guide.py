@@ -75,10 +75,13 @@ def test_importance_sampling_with_the_guide_finds_the_evidence(run, world, trips
     routes = sum(map(world.planner.log_prob, trips.paths, trips.goals))
     with seeded(0):
         found = Importance(conditioned(world, trips), run.guide(trips), num_samples=40).run()
-    assert found.get_log_normalizer().item() == pytest.approx(
-        sum(chain.log_evidence) + routes, abs=1.0
+        many = run.proposal(trips).sample(4000, scored=True)
+    log_weight, expected = (
+        many.log_ratio + many.log_likelihood,
+        sum(chain.log_evidence) + float(routes),
     )
-    assert found.get_ESS() > 5
+    assert float(log_weight.logsumexp(0)) - np.log(4000) == pytest.approx(expected, abs=0.06)
+    assert found.get_log_normalizer().item() == pytest.approx(expected, abs=0.5)  # Of 40 draws.
 
 
 def test_svi_refines_the_guide_and_leaves_the_run(trips):
@@ -155,8 +158,10 @@ def test_the_commands_correct_and_draw(cli, run, world, log, tmp_path):
 
 
 def test_runs_without_a_guide_say_so(world, log, trips):
-    old = untrained(world, version=1)
-    with pytest.raises(UnsupportedError, match="has no guide: it was trained by version 1"):
+    old = untrained(world, recipe="paper")
+    with pytest.raises(
+        UnsupportedError, match="has no guide: it was trained by version 1 of the paper"
+    ):
         old.sample(trips)
     assert next(records(infer(old, log)))["trusted"] is None
     switching = untrained(world.replace(beliefs=world.beliefs.replace(switch_rate=0.1)))

@@ -8,7 +8,8 @@ from smtom import Posterior, Run, Settings, SmtomError, simulate
 from smtom.amortized.networks.batches import Batch, Contexts, Prefixes, Targets
 from smtom.amortized.networks.features import Logs, online_batch
 from smtom.amortized.networks.layers import gated_sum
-from smtom.amortized.networks.wiring import Output, as_mind
+from smtom.amortized.networks.mind import as_mind
+from smtom.amortized.networks.wiring import Output
 from smtom.amortized.recipes.online import OnlineRecipe
 from smtom.amortized.recipes.paper import Paper
 from smtom.amortized.recipes.transformer import Transformer, _dropout, sinusoids
@@ -117,9 +118,9 @@ def test_without_desire_the_prefix_learns_only_beside_the_networks_own_choice(wo
     losses = data.objective(network, *data.batch(0))
     goal = losses.pop("goal")
     sum(losses.values()).backward(retain_graph=True)
-    assert network.goal_head.weight.grad is None
+    assert network.goal_head.evidence.weight.grad is None
     goal.backward()
-    assert network.goal_head.weight.grad.any()
+    assert network.goal_head.evidence.weight.grad.any()
 
 
 def test_an_online_network_nears_the_posterior(run, world):

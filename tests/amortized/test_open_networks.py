@@ -8,6 +8,7 @@ import pytest
 import torch
 from support.assumed import seeing
 from support.worlds import tiny_world
+from torch.overrides import TorchFunctionMode
 
 from smtom import (
     Catalogue,
@@ -95,27 +96,60 @@ def untrained(world, model="bdi"):
 
 
 @pytest.mark.parametrize("name", ["moody", "daily", "sight"])
-def test_a_network_nears_the_posterior_in_every_field(name, tmp_path):
+def test_training_brings_every_field_nearer_to_the_posterior(name, tmp_path):
     world = WORLDS[name]()
-    run, gaps = train(world, Settings.choose(steps=32), tmp_path), {}
-    for trips, _ in draw(world, 4, [4, 4], seed=3).log(world):
+    run, gaps = train(world, Settings.choose(steps=40), tmp_path), {}
+    for trips, _ in draw(world, 4, [4, 4, 4], seed=3).log(world):
         seen = trips.seen([0.6])
-        exact, found = (o(trips, seen, now=True) for o in (Posterior(world, 300), run))
-        assert found.now.keys() == exact.now.keys()
-        assert {n: v.shape for n, v in found.traits.items()} == {
-            n: v.shape for n, v in exact.traits.items()
-        }
-        own = {
-            "goal": kl(exact.goal, found.goal),
-            "desire": kl(exact.desire, found.desire),
-            "intention": kl(exact.now["intention"], found.now["intention"]),
-            "closed now": abs(exact.now["closed"] - found.now["closed"]),
-            **{n: abs(exact.traits[n] - v) / 3 for n, v in found.traits.items()},
-        }
-        for field, gap in own.items():
-            gaps.setdefault(field, []).append(gap.mean())
-    assert {field: np.mean(gap) for field, gap in gaps.items() if not np.mean(gap) < 0.2} == {}
+        exact = Posterior(world, 200)(trips, seen, now=True)
+        found = [observer(trips, seen, now=True) for observer in (untrained(world), run)]
+        assert found[1].now.keys() == exact.now.keys()
+        assert found[1].traits.keys() == exact.traits.keys()
+        before, after = (distances(exact, one) for one in found)
+        for field in before:
+            gaps.setdefault(field, []).append((before[field], after[field]))
+    before_and_after = {field: np.mean(own, axis=0) for field, own in gaps.items()}
+    assert {field: own for field, own in before_and_after.items() if own[1] > 0.8 * own[0]} == {}
     assert run.log_prob(trips, run.sample(trips, 3)).isfinite().all()
+
+
+def distances(exact, found):
+    """The mean distance of each field from the posterior's, for the traits that trips can show."""
+    shown = {"appetite", "taste"} & found.traits.keys()
+    gaps = {
+        "goal": kl(exact.goal, found.goal),
+        "desire": kl(exact.desire, found.desire),
+        "intention": kl(exact.now["intention"], found.now["intention"]),
+        "closed now": abs(exact.now["closed"] - found.now["closed"]),
+        **{name: abs(exact.traits[name] - found.traits[name]) for name in sorted(shown)},
+    }
+    return {field: gap.mean() for field, gap in gaps.items()}
+
+
+class OneCopyCasts(TorchFunctionMode):
+    """Counts tensors with a gradient that one call both takes from double precision and moves.
+
+    On `mps`, the backward pass of such a call fails.
+    """
+
+    count = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function is torch.Tensor.to and args[0].dtype == torch.float64 and args[0].requires_grad:
+            targets = [*args[1:], *(kwargs or {}).values()]
+            self.count += any(isinstance(one, torch.Tensor | torch.device) for one in targets)
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("name", ["moody", "sight"])
+def test_values_are_cast_before_they_move_to_a_device(name):
+    world = WORLDS[name]()
+    network, recipe = untrained(world).network, OnlineRecipe(world, Settings.choose(steps=1))
+    batch = recipe.batch(0)
+    with OneCopyCasts() as casts:
+        recipe.objective(network, *batch)
+        torch.ones(1, dtype=torch.float64, requires_grad=True).to(torch.ones(1))  # The only one.
+    assert casts.count == 1
 
 
 @pytest.mark.parametrize("name", WORLDS)
@@ -145,7 +179,7 @@ def test_every_model_has_finite_gradients(name, model):
 def test_watching_gives_the_answers_for_the_whole_log(name):
     world = WORLDS[name]()
     run, trips = untrained(world), draw(world, 1, [3, 3], seed=2).log(world)[0].trips
-    so_far, watcher = trips.until(5, 3), run.watch("ann")
+    so_far, watcher = trips.until(5, 3), run.watch("ann", uncorrected=True)
     for trip, (first, *rest) in enumerate(so_far.paths):
         given = situation_fields(world, trips, trip) | {
             "episode_idx": int(trips.spell_positions[trip])

@@ -25,10 +25,11 @@ def as_released(folder):
 
 
 @pytest.fixture(scope="module")
-def released(world, tmp_path_factory):
-    run = train(world, Settings.choose(steps=2, version=1), tmp_path_factory.mktemp("released"))
-    as_released(run.path)
-    return load_run(run.path)
+def released(tmp_path_factory):
+    """A run of format 1."""
+    folder = tmp_path_factory.mktemp("released")
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored" / "1740e38.zip", folder)
+    return load_run(folder / "online")
 
 
 def edit(path, change):
@@ -89,10 +90,9 @@ def test_windows_line_ends_are_no_damage(run, tmp_path):
     assert load_run(copy).curve == run.curve
 
 
-def test_a_released_run_of_the_default_length_is_resumed_by_default_settings(released, tmp_path):
-    copy = Path(shutil.copytree(released.path, tmp_path / "run"))
-    edit(copy / "run.json", lambda text: text.replace('"steps": 2', '"steps": 4000'))
-    assert train(released.world, Settings.choose(), copy, resume=True).settings.version == 1
+def test_the_first_online_recipe_no_longer_trains(world, tmp_path):
+    with pytest.raises(SmtomError, match="no longer trains"):
+        train(world, Settings.choose(version=1), tmp_path)
 
 
 @pytest.mark.parametrize("format_one", [False, True])
@@ -181,7 +181,9 @@ def test_a_recipe_can_be_added(cli, world_file, tmp_path):
         for steps in (1, 2):
             options = ["--recipe", "frozen", "--steps", steps, "--out", tmp_path / str(steps)]
             cli("amortize", "--world", world_file, *options, "--no-score")
-        first, second = (load_run(tmp_path / name).network.goal_head.weight for name in "12")
+        first, second = (
+            load_run(tmp_path / name).network.goal_head.evidence.weight for name in "12"
+        )
         assert first.equal(second)
     finally:
         del RECIPES["frozen"]

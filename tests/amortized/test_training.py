@@ -72,12 +72,17 @@ def test_the_paper_recipe_keeps_the_best_epoch(world, tmp_path, monkeypatch):
     scores, seen = iter([0.2, 0.5, 0.5, 0.3]), []
 
     def validate(_, network, done):
-        seen.append(network.goal_head.bias.clone())
+        seen.append(network.goal_head.linear.bias.clone())
         return {"val_top1": next(scores)}
 
     monkeypatch.setattr(Paper, "validate", validate)
     run = train(world, Settings.choose("goal", "paper", epochs=4, agents=1), tmp_path)
-    assert [bias.equal(run.network.goal_head.bias) for bias in seen] == [False, True, False, False]
+    assert [bias.equal(run.network.goal_head.linear.bias) for bias in seen] == [
+        False,
+        True,
+        False,
+        False,
+    ]
 
 
 def test_nothing_is_overwritten_unasked(world, run, tmp_path):

@@ -1,14 +1,17 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support.worlds import tiny_world
 
 import smtom
-from smtom.amortized.networks.precedents import Precedents
+from smtom.amortized.training import loop
 from smtom.amortized.training.tuning import windows
 from smtom.bdi.simulate import draw
 from smtom.evaluation.attributions import attribute
+from smtom.io.logs.situation import situation_fields
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +38,9 @@ def test_tuning_learns_what_the_world_lacks_and_never_sees_held_out_trips(
     found = json.loads(cli("amortize", *given, "--tune", log, "--hold-last", 0.25, "--json").stdout)
     assert "no bound" in found["notes"][0]
     tuned = smtom.load_run(tmp_path / "run")
-    assert [len(t) for t, _ in smtom.read_log(tuned.path / "tune.jsonl", world)] == [15] * 4
+    learned = tuned.world.learned.among(world.streets, [trips for trips, _ in diners])
+    assert [own.tolist() for own in learned] == [[True] * 15 + [False] * 5] * 4
+    assert not list(tuned.path.glob("*.jsonl"))
     assert tuned.curve[-1]["tune_after"] < tuned.curve[-1]["tune_before"]
 
     plain = smtom.train(world, smtom.Settings.choose(steps=2), tmp_path / "plain")
@@ -47,27 +52,39 @@ def test_tuning_learns_what_the_world_lacks_and_never_sees_held_out_trips(
     )
     assert after > before
 
-    trips, watcher = diners[0].trips.until(3, 2), tuned.watch("ann")
+
+def test_an_interrupted_run_holds_no_trip_and_needs_them_again(
+    world, diners, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("smtom.amortized.training.tuning._MOST_EPOCHS", 1)
+    settings, others = smtom.Settings.choose(steps=1, tuned=True), draw(world, 2, [8]).log(world)
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "tune", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            smtom.train(world, settings, tmp_path, data={"tune": diners})
+    assert not list(tmp_path.glob("*.jsonl"))
+    for data in (None, {"tune": others}):
+        with pytest.raises(smtom.SmtomError, match="keeps none of the trips"):
+            smtom.train(world, settings, tmp_path, data=data, resume=True)
+    resumed = smtom.train(world, settings, tmp_path, data={"tune": diners}, resume=True)
+    assert "tune_after" in resumed.curve[-1]
+
+
+def test_a_stored_tuned_run_watches_as_it_infers_and_opens_without_its_trips(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored" / "630fa40.zip", tmp_path)
+    run = smtom.load_run(tmp_path / "runs/tuned")
+    whole = smtom.read_log(tmp_path / "people.jsonl", run.world)[0].trips
+    assert run.world.learned.among(run.world.streets, [whole])[0][whole.goals >= 0].all()
+    trips, watcher = whole.until(3, 1), run.watch("ann", uncorrected=True)
     for trip, (first, *rest) in enumerate(trips.paths):
-        watcher(node=int(first), episode_idx=trip)
-        line = [watcher(node=int(node)) for node in rest][-1]
+        line = watcher(node=int(first), **situation_fields(run.world, trips, trip))
+        for node in rest:
+            watcher.take({"node": int(node)})
         if trip < 3:
-            watcher(arrived=True)
-    pooled = tuned(trips, trips.seen([1])).goal[3, 0]
+            watcher(arrived=bool(trips.goals[trip] >= 0))
+    (run.path / "tune.jsonl").unlink()
+    pooled = smtom.load_run(run.path)(trips, trips.seen([1])).goal[3, 0]
     np.testing.assert_allclose([*line["goal"].values()], pooled, atol=1e-5)
-    tuned.network.precedent_head.trips.fill_(1e9)
-    assert not np.allclose(tuned(trips, trips.seen([1])).goal[3, 0], pooled, atol=1e-3)
-    alone = attribute(tuned, diners, [0]).goal.values[late, 0, goals[late]]
-    assert np.log(alone).mean() > before
-
-
-def test_precedents_use_no_later_trip_and_no_unrevealed_node(world, diners):
-    trips = diners[0].trips
-    trip = next(t for t in range(8, 19) if len(trips.paths[t]) > 2)
-    whole = Precedents(world, trips)(trip, np.array([1, 2, 3]))
-    cut = Precedents(world, trips.until(trip, 2))(trip, np.array([1, 2]))
-    np.testing.assert_allclose(cut, whole[:2], atol=1e-6)
-    assert not np.allclose(whole[1], whole[2])
 
 
 def test_a_log_too_small_to_stop_by_is_refused_before_training(world, tmp_path):

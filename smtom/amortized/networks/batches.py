@@ -10,6 +10,24 @@ from torch import Tensor
 from smtom.bdi.maps.streets import Streets
 
 
+class PrefixFeatures(NamedTuple):
+    """[question, cut, ...] what the `online` recipe measures of a prefix, each scaled to about one.
+
+    A detour is how much the steps so far add to the shortest way to a place. The features that need
+    sight have no entries in a world without it.
+    """
+
+    nearness: Tensor  # [place] zero for the place with the least detour, and below it for others
+    detour: Tensor  # [place]
+    detour_since_surprise: Tensor  # [place] since something was last found closed
+    distance_left: Tensor  # [place]
+    steps: Tensor  # [1]
+    noticed: Tensor  # [thing] in sight on this trip
+    found_closed: Tensor  # [thing]
+    given_up: Tensor  # [place] found closed, after the path had led straight to it
+    situation: Tensor  # [feature] the time, the covariates, the truth and the latest goals
+
+
 class Prefixes(NamedTuple):
     """The trips asked about. An answer at a cut may use only the nodes seen by that cut."""
 
@@ -17,9 +35,14 @@ class Prefixes(NamedTuple):
     edges: Tensor  # [question, step - 1] likewise
     seen: Tensor  # [question, cut] how many nodes
     # The `online` recipe adds these.
-    features: Tensor | None = None  # [question, cut, feature] detours, and the trip's situation
+    measured: PrefixFeatures | None = None
     noticed: Tensor | None = None  # [question, cut, thing] in sight on this trip, under sight
     facts: dict[str, Any] | None = None  # [question, ...] the situation as assumptions read it
+
+    @property
+    def features(self) -> Tensor | None:
+        """[question, cut, feature] all of `measured`, joined."""
+        return None if self.measured is None else torch.cat(self.measured, -1)
 
     @classmethod
     def cut(cls, streets: Streets, routes: np.ndarray, seen: np.ndarray) -> "Prefixes":

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from smtom.amortized.networks.batches import Batch, History, Prefixes
+from smtom.amortized.networks.batches import Batch, History, Prefixes, PrefixFeatures
 from smtom.amortized.networks.counts import totals
 from smtom.amortized.networks.features import feature_widths
 from smtom.amortized.networks.prior import prior_minds
@@ -111,7 +111,7 @@ class Familiarity(nn.Module):
         """[question, cut, doubt] the higher, the stranger."""
         along = functional.pad(self.pairs[self._pair(prefixes)], (1, 0), value=_WELL_KNOWN)
         rarest = along.cummin(1).values.gather(1, prefixes.seen - 1)
-        detours = cast(Tensor, prefixes.features)[..., self._places : 2 * self._places]
+        detours = cast(PrefixFeatures, prefixes.measured).detour
         wandering = (2 * detours.amin(-1)).expm1() / (prefixes.seen + 5)
         scores = -self.starts[prefixes.nodes[:, :1]], -rarest, wandering, *of_history.split(1, -1)
         return torch.stack([score.float().expand(prefixes.seen.shape) for score in scores], -1)

@@ -13,7 +13,7 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor
 from torch.nn import functional
 
-from smtom.amortized.networks.batches import Batch, History, Prefixes, padded
+from smtom.amortized.networks.batches import Batch, History, Prefixes, PrefixFeatures, padded
 from smtom.amortized.networks.counts import totals
 from smtom.bdi.facts import Earlier
 from smtom.bdi.logs import Trips
@@ -51,9 +51,9 @@ def online_batch(world: World, logs: Logs, seen: np.ndarray) -> Batch:
     situation = _situation(world, facts, len(routes))
     paths = _Paths(world, prefixes.nodes, prefixes.edges, facts.get("truth"))
     steady = torch.cat([situation, *_recent(world, facts)], -1)[:, None]
-    features = torch.cat([paths.bearings(prefixes.seen), steady.expand(-1, seen.shape[1], -1)], -1)
+    measured = paths.measured(prefixes.seen, steady.expand(-1, seen.shape[1], -1))
     prefixes = prefixes._replace(
-        features=features, noticed=paths.noticed(prefixes.seen), facts=facts
+        measured=measured, noticed=paths.noticed(prefixes.seen), facts=facts
     )
 
     history = History.before(logs.routes, logs.goals, logs.opens)
@@ -175,28 +175,36 @@ class _Paths:
         at_first = self._distance[self._nodes[:, :1]]
         return (self._walked.gather(1, step)[..., None] + left - at_first).clamp(min=0)
 
-    def bearings(self, seen: Tensor) -> Tensor:
-        """[path, cut, feature], beginning with blocks that have one for each place.
-
-        The first falls with the place's detour, and the second is that detour. Under sight, the
-        third is its detour since something was last found closed.
-        """
-        detour = self.detour(seen - 1)
+    def measured(self, seen: Tensor, situation: Tensor) -> PrefixFeatures:
+        """The features of the first seen [path, cut] nodes."""
+        detour, nothing = self.detour(seen - 1), situation[..., :0]
         left = functional.embedding(self._nodes.gather(1, seen - 1), self._distance)
-        parts = [detour.log1p() / 2, left.log1p() / 3, seen[..., None].log() / 3]
+        features = PrefixFeatures(
+            nearness=_nearness(detour),
+            detour=detour.log1p() / 2,
+            detour_since_surprise=nothing,
+            distance_left=left.log1p() / 3,
+            steps=(seen[..., None].log() / 3).float(),
+            noticed=nothing,
+            found_closed=nothing,
+            given_up=nothing,
+            situation=situation,
+        )
         if (noticed := self.noticed(seen)) is None:
-            return torch.cat([part.float() for part in (_nearness(detour), *parts)], -1)
+            return features
         assert self._closed is not None and self._first_seen is not None  # noqa: PT018
         surprises = noticed & self._closed[:, None]
         latest = (self._first_seen[:, None] * surprises).amax(-1)
         since = (detour - self.detour(latest)).clamp(min=0)
         # Nobody makes for a place after finding it closed, so its detour stays as it was.
         until_seen = self._detour_when_seen()[:, None]
-        while_intended = until_seen.where(surprises[..., : self._places], detour)
-        gave_up = self.headed_for_closed()[:, None] * noticed[..., : self._places]
-        parts.insert(1, (since * (latest > 0)[..., None]).asinh() / 2)
-        parts += [noticed, surprises, gave_up]
-        return torch.cat([part.float() for part in (_nearness(while_intended), *parts)], -1)
+        return features._replace(
+            nearness=_nearness(until_seen.where(surprises[..., : self._places], detour)),
+            detour_since_surprise=(since * (latest > 0)[..., None]).asinh() / 2,
+            noticed=noticed.float(),
+            found_closed=surprises.float(),
+            given_up=self.headed_for_closed()[:, None] * noticed[..., : self._places],
+        )
 
     def headed_for_closed(self) -> Tensor:
         """[path, place] near one for a closed place that the path led straight to, until seen."""

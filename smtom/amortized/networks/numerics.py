@@ -20,6 +20,14 @@ def single_precision(*, gradients: bool = False, thread_count: int = 1) -> Itera
             torch.set_default_dtype(before)
 
 
+def on_device(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Values from the CPU, in single precision on a device.
+
+    They are cast before they move. On `mps`, the gradient of doing both at once fails.
+    """
+    return values.float().to(device)
+
+
 @contextmanager
 def device_seeded(device: torch.device) -> Iterator[None]:
     """Within `seeded`, set an accelerator's generator by the same key, and put it back after."""

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.distributions import biject_to
 
 from smtom.amortized.networks.layers import silent
+from smtom.amortized.networks.numerics import on_device
 from smtom.amortized.networks.prior import prior_facts
 from smtom.bdi.traits import is_continuous, summary
 from smtom.bdi.world import World
@@ -79,4 +80,4 @@ class _Link(nn.Module):
     def error(self, mean: Tensor, true: Tensor) -> Tensor:
         """[row]."""
         squares = (mean - summary(self._prior, true)).square().reshape(len(mean), -1)
-        return squares.mean(1).to(self.variance) / self.variance
+        return on_device(squares.mean(1), self.variance.device) / self.variance

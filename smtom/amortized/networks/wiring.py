@@ -9,37 +9,24 @@ from smtom.amortized.guide.network import WIDTH, Guide
 from smtom.amortized.networks.batches import Batch, History, Prefixes
 from smtom.amortized.networks.encoders import Encoders
 from smtom.amortized.networks.familiarity import Familiarity
-from smtom.amortized.networks.heads import (
-    CERTAIN,
-    Hedge,
-    Mlp,
-    Now,
-    NowHead,
-    Sharpening,
-    after_looking,
-    liking,
+from smtom.amortized.networks.goal_heads import (
+    GoalHead,
+    LearnedHead,
+    Question,
+    ReplanningHead,
+    RuleHead,
+    Widths,
 )
+from smtom.amortized.networks.heads import Now, NowHead, Sharpening, after_looking, liking
 from smtom.amortized.networks.layers import linear
-from smtom.amortized.networks.precedents import PrecedentHead
+from smtom.amortized.networks.mind import Mind, apply_rule, as_mind
 from smtom.amortized.networks.prior import prior_minds
 from smtom.amortized.networks.traits import TraitHead
 from smtom.amortized.settings import Settings
-from smtom.bdi.logspace import safe_log
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
 
 MODELS: dict[str, type["Network"]] = {}
-_LEAST_CHANCE = 1e-3  # Added to those of a choice, where an agent may choose again.
-
-
-class Mind(NamedTuple):
-    """What a network takes from history. A part that the model or the world lacks is None."""
-
-    desire: Tensor | None  # [question, place] π̂
-    belief: Tensor | None  # [question, thing] b̂, 1 for open
-    context: Tensor | None  # [question, width] history that bypasses π̂ and b̂
-    traits: Tensor | None = None  # [question, width] codes of the traits
-    facts: dict[str, Any] | None = None  # [question, ...] the situation, which is observed
 
 
 class Encoded(NamedTuple):
@@ -81,7 +68,6 @@ class Network(nn.Module):
     closed_weight: Tensor
     usual_desire: Tensor
     usual_belief: Tensor
-    goal_head: nn.Module
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -95,47 +81,52 @@ class Network(nn.Module):
         self.world, self.settings = world, settings
         self.streams = tuple(sorted({*self.desire_from, *self.belief_from, *self.bypass}))
         self.encoders = self.make_encoders()
-        places, things = len(world.places), len(world.places.things)
-        width, z = self.encoders.history_width, self.encoders.prefix_width
-        if self.desire_from:
-            self.desire_head = linear(width * len(self.desire_from), places)
-        if self.belief_from:
-            self.belief_head = linear(width * len(self.belief_from), things)
-
-        extended = settings.recipe_class.is_extended
-        self.sharpening = Sharpening() if extended and self.belief_from else nn.Identity()
-        self.guide = Guide(world) if extended else None
-        self.familiarity = Familiarity(world) if extended else None
-        has_traits = extended and self.streams and (world.traits or world.acted_on)
-        self.trait_head = TraitHead(world, WIDTH) if has_traits else None
-        traits = self.trait_head.width if self.trait_head else 0
-        has_now = self.desire_from or self.belief_from or traits or world.sight
-        self.now_head = NowHead(world, z, traits) if extended and has_now else None
-
-        self._acted_on = traits if world.acted_on else 0
-        channels = sum({"desire": places, "belief": things}[name] for name in self.channels())
-        mental = width * len(self.bypass) + channels + self._acted_on
-        self.goal_head = (
-            linear(z, places) if self.uses_rule or not mental else Mlp(mental, z, places)
-        )
-        self.evidence_head = linear(z, places) if extended and not self.uses_rule else None
-        self.hedge = (
-            Hedge(places, things) if extended and self.has_rule and self.belief_from else None
-        )
-        residual_width = mental if world.decides_on_the_way else self._acted_on
-        self.correction = (
-            Mlp(residual_width, z, places).near_zero_init()
-            if self.uses_rule and residual_width
-            else None
-        )
-        self.since_head = linear(z, places) if self.uses_rule and world.sight else None
-        self.precedent_head = PrecedentHead() if settings.tuned else None
+        self.desire_head = self._make_reader(self.desire_from, len(world.places))
+        self.belief_head = self._make_reader(self.belief_from, len(world.places.things))
+        self.sharpening: nn.Module = nn.Identity()
+        self.guide: Guide | None = None
+        self.familiarity: Familiarity | None = None
+        self.trait_head: TraitHead | None = None
+        self.now_head: NowHead | None = None
+        if settings.recipe_class.is_extended:
+            self._extend()
+        self.goal_head = self._make_goal_head()
 
         # Where the choice rule needs a channel that the model lacks, it gets the prior's mean.
         desires, beliefs = prior_minds(world)
         self.register_buffer("usual_desire", desires.mean(0))
         self.register_buffer("usual_belief", beliefs.mean(0).clamp(min=1e-4))
         self.register_buffer("closed_weight", torch.tensor(1.0))
+
+    def _make_reader(self, streams: tuple[str, ...], outputs: int) -> nn.Module | None:
+        return linear(self.encoders.history_width * len(streams), outputs) if streams else None
+
+    def _extend(self) -> None:
+        """Add the parts that the paper's networks lack, as far as the model and world need them."""
+        world = self.world
+        if self.belief_head:
+            self.sharpening = Sharpening()
+        self.guide, self.familiarity = Guide(world), Familiarity(world)
+        if self.streams and (world.traits or world.acted_on):
+            self.trait_head = TraitHead(world, WIDTH)
+        if self.desire_head or self.belief_head or self.trait_head or world.sight:
+            traits = self.trait_head.width if self.trait_head else 0
+            self.now_head = NowHead(world, self.encoders.prefix_width, traits)
+
+    def _make_goal_head(self) -> GoalHead:
+        world, extended = self.world, self.settings.recipe_class.is_extended
+        sizes = {"desire": len(world.places), "belief": len(world.places.things)}
+        channels = sum(sizes[name] for name in self.channels())
+        widths = Widths(
+            history=channels + self.encoders.history_width * len(self.bypass),
+            traits=self.trait_head.width if self.trait_head and world.acted_on else 0,
+            z=self.encoders.prefix_width,
+        )
+        if self.settings.head != "rule" or not channels or world.obstacle_to_rule:
+            return LearnedHead(world, widths, with_evidence=extended)
+        if world.sight:
+            return ReplanningHead(world, widths)
+        return RuleHead(world, widths, hedged=extended and bool(self.belief_from))
 
     @classmethod
     def channels(cls) -> tuple[str, ...]:
@@ -144,15 +135,9 @@ class Network(nn.Module):
         return tuple(name for name, streams in heads.items() if streams and not cls.bypass)
 
     @property
-    def uses_rule(self) -> bool:
-        """Whether the goal head starts from the world's choice rule."""
-        wanted = self.settings.head == "rule" and bool(self.channels())
-        return wanted and not self.world.obstacle_to_rule
-
-    @property
     def has_rule(self) -> bool:
-        """Whether the goal is that rule's one choice, weighed by evidence from the prefix."""
-        return self.uses_rule and not self.world.decides_on_the_way
+        """Whether the goal is the choice rule's one choice, weighed by the prefix's evidence."""
+        return isinstance(self.goal_head, RuleHead)
 
     @property
     def has_own_head(self) -> bool:
@@ -171,8 +156,8 @@ class Network(nn.Module):
             return torch.cat([z[name] for name in streams], -1)
 
         return (
-            self.desire_head(read(self.desire_from)) if self.desire_from else None,
-            self.sharpening(self.belief_head(read(self.belief_from))) if self.belief_from else None,
+            self.desire_head(read(self.desire_from)) if self.desire_head else None,
+            self.sharpening(self.belief_head(read(self.belief_from))) if self.belief_head else None,
             read(self.bypass) if self.bypass else None,
         )
 
@@ -188,65 +173,33 @@ class Network(nn.Module):
         if self.guide and isinstance(history, History) and (for_guide or self.trait_head):
             summaries = self.guide.summaries(history)
             traits = self.trait_head(summaries.flatten(0, 1)) if self.trait_head else None
+        if self.trait_head and traits is not None and self.world.acted_on:
+            facts = (facts or {}) | self.trait_head.means(traits.detach())
         mind = as_mind(desire, belief, context)._replace(traits=traits, facts=facts)
         trips = (history.start >= 0).cumsum(1).flatten() if isinstance(history, History) else None
         return Encoded(mind, desire, belief, self.encoders.prefix(batch.prefixes), trips, summaries)
 
     def choice(self, mind: Mind, start: Tensor) -> Tensor:
         """[question, place] the world's choice rule applied to a mind, at nodes [question]."""
-        facts = dict(mind.facts or {})
-        if self.trait_head and mind.traits is not None and self._acted_on:
-            facts |= self.trait_head.means(mind.traits.detach())
-        desire, belief = (part.cpu().double() for part in self._or_usual(mind))
-        return self.world.choose(facts | {"desire": desire, "belief": belief, "start": start.cpu()})
+        return apply_rule(self.world, self.with_both_channels(mind), start)
 
-    def first_choice(self, mind: Mind, start: Tensor) -> Tensor:
-        """[question, place] the rule head's logits before any of the prefix is seen."""
-        desire, belief = self._or_usual(mind)
-        if self.hedge:
-            belief = self.hedge(desire, belief)
-        return safe_log(self.choice(mind._replace(belief=belief), start)).to(desire)
-
-    def _logits_with_replanning(self, mind: Mind, z: Tensor, start: Tensor) -> Tensor:
-        """[question, cut, place] logits: the first choice, or another if that is really closed."""
-        assert self.since_head is not None and mind.facts is not None  # noqa: PT018
-        belief = self._or_usual(mind)[1]
-        truth = mind.facts["truth"].to(belief)
-        visible = torch.from_numpy(self.world.visible[start.cpu().numpy()]).to(belief.device)
-        belief = torch.where(visible, truth, belief)
-        first, second = (
-            (self.choice(mind._replace(belief=held), start) + _LEAST_CHANCE).log().to(z)[:, None]
-            for held in (belief, belief * truth)
+    def with_both_channels(self, mind: Mind) -> Mind:
+        """A mind with the prior's mean for each channel that it lacks."""
+        return mind._replace(
+            desire=self.usual_desire if mind.desire is None else mind.desire,
+            belief=self.usual_belief if mind.belief is None else mind.belief,
         )
-        closed = truth[:, None, : first.shape[-1]] == 0
-        first = (first + self.goal_head(z)).log_softmax(-1)
-        second = (second + self.since_head(z)).masked_fill(closed, -CERTAIN).log_softmax(-1)
-        given_up = first.masked_fill(~closed, -CERTAIN).logsumexp(-1, keepdim=True)
-        return torch.logaddexp(first, given_up + second)
-
-    def evidence(self, z: Tensor) -> Tensor:
-        """[question, cut, place] the part of the goal's logits that the prefix alone gives."""
-        return (self.evidence_head or self.goal_head)(z)
 
     def goal(self, mind: Mind, z: Tensor, start: Tensor) -> Tensor:
         """[question, cut, place] logits from a mind, z [question, cut, width] and start nodes."""
-        on_the_way = self.world.decides_on_the_way
+        on_the_way, nothing = self.world.decides_on_the_way, z.new_zeros(len(z), 0)
         desire = liking(mind.desire) if on_the_way and mind.desire is not None else mind.desire
         read = [mind.context] if self.bypass else [desire, mind.belief]
-        traits = [mind.traits.detach()] if self._acted_on and mind.traits is not None else []
-        mental = [part for part in read if part is not None] + traits
-        if self.uses_rule:
-            if self.since_head:
-                logits = self._logits_with_replanning(mind, z, start)
-            else:
-                logits = self.first_choice(mind, start)[:, None] + self.goal_head(z)
-            if self.correction:  # For what the rule at a mean trait, or one choice, leaves out.
-                logits = logits + self.correction(
-                    torch.cat(mental if on_the_way else traits, -1), z
-                )
-        else:
-            logits = self.goal_head(torch.cat(mental, -1), z) if mental else self.goal_head(z)
-            logits = logits + self.evidence_head(z) if self.evidence_head else logits
+        history = torch.cat([nothing, *(part for part in read if part is not None)], -1)
+        traits = (
+            mind.traits.detach() if mind.traits is not None and self.world.acted_on else nothing
+        )
+        logits = self.goal_head(Question(self.with_both_channels(mind), history, traits, z, start))
         if on_the_way and mind.facts and "truth" in mind.facts:  # No trip ends at a closed place.
             closed = mind.facts["truth"][:, None, : logits.shape[-1]] == 0
             logits = logits.masked_fill(closed.to(z.device), -torch.inf)
@@ -256,9 +209,9 @@ class Network(nn.Module):
         """The intention and the mind at each cut, from the goal's logits [question, cut, place]."""
         assert self.now_head is not None and encoded.trips is not None  # noqa: PT018
         mind, z, questions = encoded.mind, encoded.z, len(goal)
-        desire, belief = (part.expand(questions, -1) for part in self._or_usual(mind))
+        desire = (self.usual_desire if mind.desire is None else mind.desire).expand(questions, -1)
         if encoded.belief is None:
-            belief = belief.logit(eps=1e-6)
+            belief = self.usual_belief.logit(eps=1e-6).expand(questions, -1)
         else:
             belief = encoded.belief + self.closed_weight.log()
         traits = z.new_zeros(questions, 0) if mind.traits is None else mind.traits
@@ -276,19 +229,6 @@ class Network(nn.Module):
     def forward(self, batch: Batch) -> Output:
         mind, desire, belief, z, *_ = self.encode(batch)
         return Output(self.goal(mind, z, batch.prefixes.nodes[:, 0]), desire, belief)
-
-    def _or_usual(self, mind: Mind) -> tuple[Tensor, Tensor]:
-        desire = self.usual_desire if mind.desire is None else mind.desire
-        return desire, self.usual_belief if mind.belief is None else mind.belief
-
-
-def as_mind(desire: Tensor | None, belief: Tensor | None, context: Tensor | None) -> Mind:
-    """A mind from logits. The bounds keep every place possible in single precision."""
-    return Mind(
-        None if desire is None else desire.float().softmax(-1).clamp(min=1e-20),
-        None if belief is None else belief.float().sigmoid().clamp(min=1e-20),
-        context,
-    )
 
 
 def model_named(name: str) -> type[Network]:

@@ -78,7 +78,7 @@ class Intentions:
         table = self.world.detours.log_probs
         rows = torch.from_numpy(shut[trip, turn] * table.shape[-1] + edges[trip, step])
         if len(self._steps) <= shut.max() * table.shape[-1]:
-            self._steps = torch.from_numpy(table[: shut.max() + 1]).mT.float().flatten(0, 1)
+            self._steps = table[: shut.max() + 1].detach().mT.float().flatten(0, 1)
         sizes = torch.from_numpy(now - since).flatten()
         sums = functional.embedding_bag(rows, self._steps, sizes.cumsum(0) - sizes, mode="sum")
         return sums.unflatten(0, now.shape)

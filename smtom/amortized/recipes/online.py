@@ -47,8 +47,6 @@ class OnlineRecipe(Recipe):
 
     Attributes:
         cuts: prefixes of each trip in a step.
-        expects_goals: whether the target may be the goal's distribution given the true mind and
-            the prefix. It has the same optimum as the sampled goal, and less noise.
     """
 
     name, version = "online", 2
@@ -60,7 +58,7 @@ class OnlineRecipe(Recipe):
         "loss": "proper",
         "steps": presets["default"],
     }
-    is_extended = expects_goals = True
+    is_extended = True
     cuts = 2
 
     def __init__(self, world: World, settings: Settings) -> None:
@@ -77,7 +75,8 @@ class OnlineRecipe(Recipe):
 
     @cached_property
     def _expects(self) -> bool:
-        return self.expects_goals and not self.settings.sampled_goals
+        """Whether a target may be the goal's distribution given the true mind, for less noise."""
+        return not self.settings.sampled_goals
 
     @cached_property
     def _has_exact_goals(self) -> bool:

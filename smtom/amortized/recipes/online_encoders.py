@@ -60,7 +60,8 @@ class _PrefixEncoder(nn.Module):
         self.width = width + (4 if self.votes else 1) * self.places
 
     def forward(self, prefixes: Prefixes) -> Tensor:
-        assert prefixes.features is not None
+        assert prefixes.measured is not None
+        nearness, *others = prefixes.measured
         latest = latest_edge(prefixes)
         start = prefixes.nodes[:, :1].expand_as(latest)
         pair = (start * self.edges + latest) % self.pair.num_embeddings
@@ -69,11 +70,10 @@ class _PrefixEncoder(nn.Module):
             self.latest(latest),
             self.start(start),
             self.pair(pair),
-            prefixes.features[..., self.places :],
+            *others,
         ]
-        nearness = prefixes.features[..., : self.places]
         outputs = [self.mix(torch.cat(parts, -1)), nearness]
         if self.votes:
-            since = 2 * prefixes.features[..., 2 * self.places : 3 * self.places]
+            since = 2 * prefixes.measured.detour_since_surprise
             outputs += [(10 * nearness).asinh(), since, walked_sum(self.votes, prefixes)]
         return torch.cat(outputs, -1)

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from smtom.amortized.networks.batches import Batch, Targets
+from smtom.amortized.networks.goal_heads import RuleHead
 from smtom.amortized.networks.wiring import Encoded, Network, Output
 from smtom.amortized.recipes.base import BELIEF_WEIGHT, goal_loss
 from smtom.bdi.logspace import safe_log
@@ -23,18 +24,19 @@ def goal_terms(
     is trained whole: only its prefix can carry what the start says of the desire.
     """
     (mind, desire, belief, z, *_), start = encoded, batch.prefixes.nodes[:, 0]
+    head = network.goal_head
     if network.has_own_head:
         return network(batch), {}
     if targets.choice is None:
-        terms = _steady_evidence(network.evidence(z), targets) if network.world.sight else {}
+        terms = _steady_evidence(head.evidence(z), targets) if network.world.sight else {}
         return Output(network.goal(mind, z, start), desire, belief), terms
-    if network.uses_rule and desire is None:
+    if network.has_rule and desire is None:
         return Output(network.goal(mind, z, start), desire, belief), {}
-    evidence = network.evidence(z)
+    evidence = head.evidence(z)
     terms = {"evidence": goal_loss(safe_log(targets.choice)[:, None] + evidence, targets)}
-    if not network.has_rule or network.correction:
+    if not isinstance(head, RuleHead) or head.correction:
         return Output(network.goal(mind, z, start), desire, belief), terms
-    choice = network.first_choice(mind, start)[:, None]
+    choice = head.choice(network.with_both_channels(mind), start)[:, None]
     unseen = targets._replace(goal_probs=targets.choice[:, None], observed=targets.asked.float())
     terms["choice"] = goal_loss(choice, unseen)
     return Output((choice + evidence).detach(), desire, belief), terms

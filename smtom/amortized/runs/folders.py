@@ -18,9 +18,10 @@ from smtom.bdi.world import World
 from smtom.errors import SmtomError
 from smtom.io.worlds.file import load_world
 
-FORMAT = 2
+FORMAT = 3
 CONFIG, WORLD, WEIGHTS, CURVE = "run.json", "world.toml", "weights.safetensors", "training.json"
 CHECKPOINT = "checkpoint.safetensors"
+TUNE = "tune.jsonl"  # Only runs of format 2 have it, and they open without it.
 _LOCK = ".lock"
 _MARK = ".smtom-run"  # The lock cannot mark a folder as ours: on Windows it is deleted after use.
 
@@ -43,7 +44,7 @@ class Config(NamedTuple):
         """Refuse a file that is missing, or is not the one that training wrote."""
         for name, expected in self.digests.items():
             path = folder / name
-            if name in without:
+            if name in without or (name == TUNE and not path.exists()):
                 continue
             if not path.is_file():
                 raise SmtomError(f"{path} is missing. Restore it from a copy, or train again.")
@@ -68,7 +69,7 @@ def read_config(folder: Path) -> Config:
         if _json_digest(stored["settings"]) != stored["settings_digest"]:
             raise damaged(path, "its settings are not those that were trained with")
         digests = {Path(name).name: value for name, value in dict(stored["digests"]).items()}
-        return Config(Settings(**stored["settings"]), digests)
+        return Config(Settings(**stored["settings"]), digests, stored["format"])
 
 
 def digest(name: str, content: bytes) -> str:
@@ -144,12 +145,12 @@ def _begins_anew(
     config = read_config(out)
     config.verify(out, without=(WEIGHTS, CURVE))
     stored = config.settings
-    # A run goes on with its own version of the recipe, in which a preset may be another length.
-    ours, theirs = settings.recipe_class.presets, stored.recipe_class.presets
-    steps = {ours[preset]: theirs[preset] for preset in ours.keys() & theirs.keys()}
-    asked = settings.model_dump() | {"version": stored.version}
-    if settings.steps != stored.steps:
-        asked["steps"] = steps.get(settings.steps, settings.steps)
+    if stored.tuned and config.format < FORMAT and not (out / WEIGHTS).exists():
+        raise SmtomError(
+            f"{out} was begun by a release that tuned in another way. Pass --overwrite, without "
+            "--resume, to train it anew."
+        )
+    asked = settings.model_dump() | {"version": stored.version}  # It keeps its own recipe.
     changed = [f"{name} ({was}, not {asked[name]})" for name, was in stored if was != asked[name]]
     if differences := changed + load_world(out / WORLD).differences(world):
         raise SmtomError(
@@ -161,5 +162,5 @@ def _begins_anew(
 
 def clear(out: Path) -> None:
     """Remove the run in a claimed folder, first of all the file that makes it one."""
-    for name in (CONFIG, WEIGHTS, CHECKPOINT, CURVE, "train.jsonl", "val.jsonl", "tune.jsonl"):
+    for name in (CONFIG, WEIGHTS, CHECKPOINT, CURVE, "train.jsonl", "val.jsonl", TUNE):
         (out / name).unlink(missing_ok=True)

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from smtom.amortized.networks.numerics import single_precision
-from smtom.amortized.networks.precedents import REMEMBERED
 from smtom.amortized.networks.wiring import Network
 from smtom.amortized.runs.reading import Reading
 from smtom.bdi.logs import Trips
@@ -30,16 +29,16 @@ class NetworkFollower:
 
     def look(self, trips: Trips) -> Attribution:
         """What to make of all the present trip's nodes so far."""
+        return self.reading(trips).attribution(now=self._now)
+
+    def reading(self, trips: Trips) -> Reading:
+        """The reading of the present trip alone."""
         world = self._network.world
         earlier = (world.remembers or len(trips)) if "earlier" in world.reads else 0
-        prefixes = _last_question(self._ask(_latest(trips, earlier)).prefixes)
+        prefixes = _last_question(self._ask(latest(trips, earlier)).prefixes)
         with single_precision():
             encoded = self._reading.encoded._replace(z=self._network.encoders.prefix(prefixes))
-        reading = replace(self._reading, prefixes=prefixes, encoded=encoded)
-        if self._network.precedent_head:
-            seen = np.array([[len(trips.paths[-1])]])
-            reading = reading.with_precedents(_latest(trips, REMEMBERED), seen)
-        return reading.attribution(now=self._now)
+        return replace(self._reading, prefixes=prefixes, encoded=encoded)
 
     def end(self, trips: Trips) -> None:
         """Nothing is kept between trips."""
@@ -53,7 +52,7 @@ class NetworkFollower:
             )
 
 
-def _latest(trips: Trips, earlier: int) -> Trips:
+def latest(trips: Trips, earlier: int) -> Trips:
     """The present trip, and at most so many before it."""
     return trips.select(np.arange(max(len(trips) - 1 - earlier, 0), len(trips)))
 

@@ -1,6 +1,6 @@
 """What a network makes of one agent's trips, as arrays whose channels can be edited."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from smtom.amortized.networks.batches import Batch, Prefixes
+from smtom.amortized.networks.mind import Mind
 from smtom.amortized.networks.numerics import single_precision
-from smtom.amortized.networks.wiring import Encoded, Mind, Network
-from smtom.bdi.logs import Trips
+from smtom.amortized.networks.wiring import Encoded, Network
 from smtom.bdi.observer import Attribution
 from smtom.errors import SmtomError
 
@@ -23,7 +23,6 @@ class Reading:
     prefixes: Prefixes
     encoded: Encoded
     strangeness: Tensor | None  # `Familiarity.of_history`
-    precedents: Tensor | None = None  # [trip, reveal, place] the logits of a tuned run's other head
 
     @classmethod
     def of(cls, network: Network, batch: Batch) -> "Reading":
@@ -31,13 +30,6 @@ class Reading:
         with single_precision():
             strangeness = network.familiarity.of_history(batch) if network.familiarity else None
             return cls(network, batch.prefixes, network.encode(batch), strangeness)
-
-    def with_precedents(self, trips: Trips, seen: np.ndarray) -> "Reading":
-        """With what a tuned run adds, for an agent's last trips at cuts [trip, reveal]."""
-        if not (head := self.network.precedent_head):
-            return self
-        with single_precision():
-            return replace(self, precedents=head.score(self.network.world, trips, seen))
 
     def attribution(self, *, now: bool = False) -> Attribution:
         """All that the network says."""
@@ -86,7 +78,7 @@ class Reading:
     ) -> np.ndarray:
         """[trip, reveal, place] with channels [trip, ...] replaced; NaN if no goal is left."""
         with single_precision():
-            return _shares(self._goal_logits(self._edited(desire, belief)))
+            return _shares(self.goal_logits(self._edited(desire, belief)))
 
     def choice(
         self,
@@ -100,19 +92,16 @@ class Reading:
             mind = self._edited(desire, belief)
             return self.network.choice(mind, torch.tensor(nodes).long()).numpy()
 
-    def _goal_logits(self, mind: Mind) -> Tensor:
-        logits, head = self.network.goal(mind, self.z, self.start), self.network.precedent_head
-        if head is None or self.precedents is None:
-            return logits
-        allowed = self.network.world.planner.allowed[self.start, None]
-        return head.pool(self.precedents.where(allowed, -torch.inf), logits)
+    def goal_logits(self, mind: Mind) -> Tensor:
+        """[trip, reveal, place] for a mind that may have been edited."""
+        return self.network.goal(mind, self.z, self.start)
 
     def _now(self) -> dict[str, np.ndarray]:
         """[trip, reveal, ...] the intention, and as much of the mind as the model has."""
         if not self.network.now_head:
             return {"intention": self.goal()}
         with single_precision():
-            goal = self._goal_logits(self.mind)
+            goal = self.goal_logits(self.mind)
             now = self.network.now(self.prefixes, self.encoded, goal)
         found = {"intention": _shares(now.intention), **self._traits(now.traits)}
         if self.mind.belief is not None:

@@ -8,16 +8,22 @@ from typing import Any
 
 import numpy as np
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from smtom.amortized.guide.program import Proposal
 from smtom.amortized.networks.numerics import single_precision
 from smtom.amortized.networks.wiring import Network, model_named
-from smtom.amortized.runs.first_format import require_own_world
-from smtom.amortized.runs.folders import CURVE, WEIGHTS, WORLD, damaged, read_config, undamaged
+from smtom.amortized.runs.folders import (
+    CURVE,
+    FORMAT,
+    WEIGHTS,
+    WORLD,
+    damaged,
+    read_config,
+    undamaged,
+)
 from smtom.amortized.runs.following import NetworkFollower
 from smtom.amortized.runs.reading import Reading
-from smtom.amortized.runs.undeclared_start import with_start_embeddings
 from smtom.amortized.settings import Settings
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution, Follower
@@ -79,7 +85,7 @@ class Run:
         """Encode an agent's trips at cuts [trip, reveal]. The seed draws `paper`'s contexts."""
         with single_precision():
             batch = self.settings.recipe_class.ask(self.world, trips, seen, seed)
-        return Reading.of(self.network, batch).with_precedents(trips, seen)
+        return Reading.of(self.network, batch)
 
     def __call__(self, trips: Trips, seen: np.ndarray, *, now: bool = False) -> Attribution:
         if now:
@@ -173,16 +179,22 @@ def load_run(path: Path | str) -> Run:
     network = new_network(load_world(path / WORLD), config.settings)
     with undamaged(path / WEIGHTS):
         weights = load_file(path / WEIGHTS)
-        if config.format <= 2:
-            weights = with_start_embeddings(weights, network)
-        network.load_state_dict(weights)
-    if not all(weight.isfinite().all() for weight in network.parameters()):
-        raise damaged(path / WEIGHTS, "some weights are not finite")
-    if config.format == 1:
-        require_own_world(path, network)
     with undamaged(path / CURVE):
-        curve = json.loads((path / CURVE).read_bytes())
-    return Run(path, network.eval(), curve)
+        run = Run(path, network.eval(), json.loads((path / CURVE).read_bytes()))
+    if config.format < FORMAT:
+        from smtom.amortized.runs.earlier.opening import opened  # It builds on `Run`.
+
+        return opened(run, config, weights)
+    take_weights(network, weights, path)
+    return run
+
+
+def take_weights(module: nn.Module, weights: dict[str, Tensor], folder: Path) -> None:
+    """Load the weights that came from a run's folder, or refuse them as damaged."""
+    with undamaged(folder / WEIGHTS):
+        module.load_state_dict(weights)
+    if not all(weight.isfinite().all() for weight in module.parameters()):
+        raise damaged(folder / WEIGHTS, "some weights are not finite")
 
 
 def new_network(world: World, settings: Settings) -> Network:

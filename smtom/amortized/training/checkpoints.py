@@ -10,6 +10,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from smtom import files
+from smtom.amortized.runs.earlier.weights import as_today
 from smtom.amortized.runs.folders import CHECKPOINT, damaged, digest, undamaged
 
 
@@ -57,8 +58,8 @@ class Progress:
                 group, name = key.split("/", 1)
                 groups.setdefault(group, {})[name] = tensor
             self.done, self.seconds, self.curve, self.recent = json.loads(plain)
-            self.network.load_state_dict(groups.pop("network"))
-            self.best = groups.pop("best", {})
+            self.network.load_state_dict(as_today(groups.pop("network"), self.network))
+            self.best = as_today(groups.pop("best"), self.network) if "best" in groups else {}
             state = {int(number): values for number, values in groups.items()}
             self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
 

@@ -37,7 +37,7 @@ from smtom.bdi.splits import simulate
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
 from smtom.io.logs.file import read_log, write_log
-from smtom.io.worlds.file import map_beside, save_world
+from smtom.io.worlds.file import load_world, map_beside, save_world
 from smtom.randomness import seeded
 
 
@@ -57,7 +57,8 @@ def train(
 
     Args:
         data: the recipe's splits, "train" and "val" under `paper`; simulated if left out.
-            With `settings.tuned`, also the log "tune".
+            With `settings.tuned`, also the log "tune". The run keeps none of its trips, so give it
+            again to resume.
         resume: carry on with the run in `out` if there is one, or just open it if it has finished.
         overwrite: replace the run in `out`.
         device: "cpu", "cuda" or "mps".
@@ -70,7 +71,9 @@ def train(
             if fresh:
                 _begin(out, world, as_stored(world, settings), data)
             if not (out / WEIGHTS).exists():
-                _finish(out, world, where, checkpoint_seconds, progress)
+                _finish(
+                    out, world, (data or {}).get("tune", []), where, checkpoint_seconds, progress
+                )
         return load_run(out)
 
 
@@ -90,10 +93,12 @@ def _begin(out: Path, world: World, settings: Settings, data: Mapping[str, Log] 
         data = simulate(world, agents=settings.agents, seed=settings.data_seed, splits=splits)
     logs = {split: (data or {}).get(split, []) for split in splits}
     settings.recipe_class(world, settings, *logs.values())  # It refuses before a run is replaced.
+    learned = [trips for log in logs.values() for trips, _ in log]
     if settings.tuned:
-        logs["tune"] = (data or {}).get("tune", [])
-        windows(logs["tune"])
+        windows(tuning := (data or {}).get("tune", []))
+        learned += [trips for trips, _ in tuning]
     clear(out)
+    world = world.having_learned(learned) if learned else world
     save_world(world, out / WORLD, overwrite=True)
     for split, log in logs.items():
         write_log(log, out / f"{split}.jsonl", world, split=split)
@@ -102,10 +107,17 @@ def _begin(out: Path, world: World, settings: Settings, data: Mapping[str, Log] 
 
 
 def _finish(
-    out: Path, world: World, device: torch.device, checkpoint_seconds: float, show: bool
+    out: Path,
+    world: World,
+    tuning: Log,
+    device: torch.device,
+    checkpoint_seconds: float,
+    show: bool,
 ) -> None:
     config = read_config(out)
     settings = config.settings
+    if settings.tuned:
+        _require_same_trips(out, tuning)
     logs = (read_log(out / f"{split}.jsonl", world) for split in settings.recipe_class.splits)
     recipe: Recipe = settings.recipe_class(world, settings, *logs)
     network = new_network(world, settings).to(device)
@@ -145,7 +157,7 @@ def _finish(
     if settings.tuned:
         state.save(out / CHECKPOINT)
         network.load_state_dict(state.best or state.weights())
-        losses = tune(network, recipe, read_log(out / "tune.jsonl", world))
+        losses = tune(network, recipe, tuning)
         state.best = {}
         state.curve[-1] |= {"tune_before": losses[0], "tune_after": min(losses)}
     recipe.finish(network.eval())
@@ -159,6 +171,17 @@ def _finish(
     for name, content in results.items():  # The weights come last, and make it a finished run.
         files.write(out / name, content)
     (out / CHECKPOINT).unlink(missing_ok=True)
+
+
+def _require_same_trips(out: Path, tuning: Log) -> None:
+    """Refuse to go on tuning without a log, or on trips that the run has no record of."""
+    world, agents = load_world(out / WORLD), [trips for trips, _ in tuning]
+    recorded = zip(agents, world.learned.among(world.streets, agents), strict=True)
+    if not agents or not all(known[trips.goals >= 0].all() for trips, known in recorded):
+        raise SmtomError(
+            f"{out} keeps none of the trips that it is tuned on. To resume it, give the same "
+            "--tune LOG and --hold-last as when it was begun."
+        )
 
 
 def _step(network: Network, recipe: Recipe, state: Progress) -> None:

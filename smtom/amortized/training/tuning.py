@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from smtom.amortized.networks.batches import moved
-from smtom.amortized.networks.precedents import FEATURES, REMEMBERED, Precedents
 from smtom.amortized.networks.wiring import Network
 from smtom.amortized.recipes.base import Recipe
 from smtom.bdi.logs import Log, Trips, in_id_order
@@ -17,12 +16,10 @@ from smtom.randomness import seeded, stream
 
 _RATE = 0.1  # Of the recipe's peak learning rates.
 _VALIDATION = 0.2  # The last share of each agent's trips, which decides when to stop.
-_ASKED = 256  # The trips of a window. The earlier ones that are remembered are shown with them.
+_ASKED, _REMEMBERED = 256, 256  # The trips of a window, and the earlier ones shown with them.
 _TRIPS = 256  # That are learned from in a step.
 _CUTS = 4  # Of each trip, one from each equal part of it.
 _MOST_EPOCHS, _PATIENCE = 30, 3
-_HEAD_EPOCHS, _HEAD_TRIPS, _HEAD_RATE = 10, 64, 0.01  # For the precedents' head.
-_MOST_FEATURES = 100_000_000  # That are kept for it, at four bytes each.
 
 
 class Window(NamedTuple):
@@ -41,7 +38,7 @@ def windows(log: Log) -> tuple[list[Window], list[Window]]:
         for part, own in zip(parts, (ended[ended < split], ended[ended >= split]), strict=True):
             for first in range(0, len(own), _ASKED):
                 asked = own[first : first + _ASKED]
-                shown = np.arange(max(asked[0] - REMEMBERED, 0), asked[-1] + 1)
+                shown = np.arange(max(asked[0] - _REMEMBERED, 0), asked[-1] + 1)
                 part.append(Window(trips.select(shown), asked - shown[0]))
     if not all(parts):
         raise SmtomError("--tune needs finished trips to learn from and to stop by. Give more.")
@@ -52,7 +49,6 @@ def tune(network: Network, recipe: Recipe, log: Log) -> list[float]:
     """Keep the weights with the best validation loss, and return that loss after each epoch.
 
     The first is that of the weights as they came, which are kept if nothing improves on them.
-    The precedents' head is trained afterwards.
     """
     learned, validation = windows(log)
     seed, optimiser = recipe.settings.seed, recipe.optimiser(network)
@@ -74,43 +70,7 @@ def tune(network: Network, recipe: Recipe, log: Log) -> list[float]:
         elif epoch - np.nanargmin(losses) >= _PATIENCE:
             break
     network.load_state_dict(best)
-    with seeded("precedents", seed):
-        _learn_precedents(network, [*learned, *validation], stream("precedents", seed))
     return losses
-
-
-def _learn_precedents(network: Network, given: Sequence[Window], rng: np.random.Generator) -> None:
-    """Train that head alone, on each trip's start and on random prefixes."""
-    head, world, device = network.precedent_head, network.world, network.closed_weight.device
-    assert head is not None
-    most = _MOST_FEATURES // ((1 + 2 * _CUTS) * len(world.places) * FEATURES)
-    examples: list[tuple[Tensor, int, int]] = []
-    for number in rng.permutation(len(given)):
-        if len(examples) < most:
-            trips, asked = given[number]
-            precedents, seen = Precedents(world, trips), _random_cuts(trips, 2 * _CUTS, rng)
-            for trip in asked.tolist():
-                features = precedents(trip, np.append(1, seen[trip]))
-                examples.append((features, int(trips.starts[trip]), int(trips.goals[trip])))
-    described, starts, goals = zip(*examples, strict=True)
-    features, allowed = torch.stack(described), world.planner.allowed[torch.tensor(starts)]
-    reached = torch.tensor(goals)
-    allowed[torch.arange(len(goals)), reached] = True  # Real trips may break the planner's rules.
-
-    orders = (torch.randperm(len(goals)) for _ in range(_HEAD_EPOCHS))
-    batches = [rows for order in orders for rows in order.split(_HEAD_TRIPS)]
-    optimiser = torch.optim.AdamW(head.parameters(), _HEAD_RATE, weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, len(batches))
-    for rows in batches:
-        cuts = torch.randint(1, features.shape[1], (len(rows), _CUTS))
-        cuts[:, 0] = 0
-        logits = head(features[rows[:, None], cuts].to(device)).cpu()
-        log_probs = logits.where(allowed[rows, None], -torch.inf).log_softmax(-1)
-        optimiser.zero_grad()
-        log_probs[torch.arange(len(rows)), :, reached[rows]].mean().neg().backward()
-        optimiser.step()
-        schedule.step()
-    head.trips.fill_(len(goals))
 
 
 def _learn(

@@ -1,7 +1,4 @@
-"""Version 1 of the `online` recipe, with which runs of format 1 are opened and resumed."""
-
-from functools import cached_property
-from typing import Any, ClassVar
+"""Version 1 of the `online` recipe, with which runs of format 1 are opened."""
 
 import torch
 from torch import Tensor, nn
@@ -10,39 +7,29 @@ from smtom.amortized.networks.batches import History, Prefixes
 from smtom.amortized.networks.counts import Counts, Landmarks
 from smtom.amortized.networks.encoders import Encoders
 from smtom.amortized.networks.layers import Residual, latest_edge, table, walked_sum
-from smtom.amortized.networks.wiring import Network
 from smtom.amortized.recipes.online import OnlineRecipe
+from smtom.amortized.settings import Settings
 from smtom.bdi.world import World
+from smtom.errors import SmtomError
 
 _EMBEDDING, _WIDTH = 64, 128
-_EMBEDDING_BOOST = 5.0
 
 
 class FirstOnline(OnlineRecipe):
-    """Wider encoders with a GRU, trained by AdamW towards sampled goals."""
+    """Wider encoders with a GRU, and no guide."""
 
     name, version = "online", 1
-    presets: ClassVar[dict[str, int]] = {"default": 4000, "long": 16_000}
-    defaults: ClassVar[dict[str, Any]] = OnlineRecipe.defaults | {"steps": presets["default"]}
-    is_extended = expects_goals = False
-    cuts = 4
+    is_extended = False
 
-    @cached_property
-    def _turns(self) -> int:
-        return min(16, self.steps // 6 + 1)
+    def __init__(self, world: World, settings: Settings) -> None:
+        raise SmtomError(
+            "Runs of version 1 of the online recipe open, but that version no longer trains. "
+            "Train anew, without `version`."
+        )
 
     @classmethod
     def make_encoders(cls, world: World, streams: tuple[str, ...]) -> Encoders:
         return _FirstEncoders(world, streams)
-
-    def optimiser(self, network: Network) -> torch.optim.Optimizer:
-        tables = {m.weight for m in network.modules() if isinstance(m, nn.Embedding)}
-        rate, weights = self.settings.learning_rate, list(network.parameters())
-        groups = [
-            {"params": [w for w in weights if w not in tables], "lr": rate},
-            {"params": [w for w in weights if w in tables], "lr": rate * _EMBEDDING_BOOST},
-        ]
-        return torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
 
 
 class _FirstEncoders(Encoders):

@@ -1,7 +1,7 @@
-"""How a trip under way resembles the agent's earlier ones, place by place. Tuning learns from it.
+"""How a trip under way resembles the agent's earlier ones, place by place.
 
-A real log is too small to teach a network each place and street apart. So every place is described
-in the same terms, and one small MLP scores them all.
+A real log is too small to teach a network each place and street apart. So tuned runs of format 2
+describe every place in the same terms, and have one small MLP that scores them all.
 """
 
 import numpy as np
