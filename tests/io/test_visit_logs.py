@@ -26,7 +26,7 @@ def test_each_visit_is_a_trip_from_the_last_in_order_of_time(source):
 def test_an_unknown_place_is_refused_skipped_or_elsewhere():
     rows = [{"agent": 1, "place": place} for place in ("p0", "zoo", "p1")]
     world = city(3)
-    with pytest.raises(smtom.ImpossibleTripError, match=r"row 1: .*no place 'zoo'.*--elsewhere"):
+    with pytest.raises(smtom.ImpossibleTripError, match=r"row 1: .*no place 'zoo'.*elsewhere"):
         smtom.read_log(rows, world)
     with pytest.warns(smtom.SmtomWarning, match="1 at an unknown place"):
         ((skipped, _),) = smtom.read_log(rows, world, skip_invalid=True)
@@ -80,3 +80,20 @@ def test_a_world_and_its_log_are_saved_and_give_the_same_answers(tmp_path):
     seen = trips.seen([0])
     expected = smtom.Posterior(world)(log[3].trips, seen).goal
     np.testing.assert_allclose(smtom.Posterior(again)(trips, seen).goal, expected)
+
+
+@pytest.mark.parametrize(
+    ("times", "timed"),
+    [
+        (["25/03/2024 08:00", "02/03/2024 09:00"], True),
+        (["2024-03-25", "2024-03-02"], False),
+        ([10, 9], False),
+    ],
+)
+def test_times_of_any_kind_put_visits_in_order(times, timed):
+    rows = [
+        {"user": 1, "venue": place, "time": time} for place, time in zip("ab", times, strict=True)
+    ]
+    world = world_of_visits(rows)
+    assert world.choice.timed == timed
+    assert smtom.read_log(rows, world)[0].trips.goals.tolist() == [1, 0]

@@ -11,10 +11,11 @@ import numpy as np
 from smtom.bdi.logs import Log
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
-from smtom.io.fields import Columns, as_name
+from smtom.io.fields import Columns, as_name, as_number
 from smtom.io.logs.records import FIELDS, Misfit, Record, agent_id
-from smtom.io.logs.situation import SituationChecker, situation_fields
+from smtom.io.logs.situation import situation_fields
 from smtom.io.tables import Source, Table
+from smtom.io.times import AmbiguousDate
 
 _OF_PATHS = ("trip", "node", "path", "from_node", "to_node", "step", "arrived", "goal_poi")
 _FIELDS = ("agent", "place", *(field for field in FIELDS if field not in _OF_PATHS))
@@ -27,18 +28,19 @@ def visit_table(source: Source, columns: Columns | None = None, more: Iterable[s
 
 def visit_records(table: Table, world: World, most: int) -> Iterator[Record]:
     """Each agent's visits in order: by their times if all have one, and otherwise as listed."""
-    agents, situation = defaultdict[str, list[Record]](list), SituationChecker(world)
+    agents = defaultdict[str, list[Record]](list)
     for count, (line, row) in enumerate(table):
         try:
             if count == most:
                 raise SmtomError(f"a log may have {most:,} visits. Split it by agent.")
             spell = None if row.get("spell") is None else as_name(row["spell"], "spell")
-            record = Record(agent_id(row), [row.get("place")], array("i", [line]), row, spell=spell)
+            given = agent_id(row), [row.get("place")], array("i", [line]), row
+            record = Record(*given, spell=spell, clock=table.clock)
         except SmtomError as error:
             raise SmtomError(f"{table.where(line)}: {error}") from None
         agents[str(record.agent)].append(record)
     for records in agents.values():
-        times = np.array([_instant(situation, record) for record in records])
+        times = np.array([_instant(table, record) for record in records])
         order = np.arange(len(records))
         timed = np.isfinite(times)
         if timed.all() or "time" in world.fields:  # The reader refuses those that have no time.
@@ -57,13 +59,29 @@ def visit_fields(log: Log, world: World) -> Iterator[dict[str, Any]]:
             yield row | situation_fields(world, trips, trip) | traits
 
 
-def _instant(situation: SituationChecker, record: Record) -> float:
-    """A visit's time in hours, in UTC if that is known; NaN if it has none."""
-    try:
-        local, offset, *_ = situation.covariates(record)
-    except Misfit:
+def has_hours(table: Table) -> bool:
+    """Whether any visit has a date with a time of day."""
+    for line, row in table:
+        try:
+            if row.get("time") is not None and table.clock(row["time"]).has_hour:
+                return True
+        except AmbiguousDate as error:
+            raise SmtomError(f"{table.where(line)}: {error}") from None
+        except SmtomError:
+            continue
+    return False
+
+
+def _instant(table: Table, record: Record) -> float:
+    """What puts a visit in order: its time, or a plain number; NaN if it has neither."""
+    if (time := record.fields.get("time")) is None:
         return math.nan
-    return local if math.isnan(offset) else local - offset
+    try:
+        return table.clock(time).instant
+    except AmbiguousDate as error:
+        raise SmtomError(f"{table.where(record.lines[0])}: {error}") from None
+    except SmtomError:
+        return as_number(time)
 
 
 class VisitChecker:

@@ -7,7 +7,7 @@ from smtom.bdi.presets.people import visits_world
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
 from smtom.io.fields import field_names
-from smtom.io.logs.visits import visit_table
+from smtom.io.logs.visits import has_hours, visit_table
 from smtom.io.places.unmapped import FIELDS, place_table, unmapped_places
 from smtom.io.tables import Source
 
@@ -29,7 +29,7 @@ def world_of_visits(
 
     Args:
         visits: a CSV or Parquet file, a data frame or a list of dictionaries, with a row for each
-            visit. If any row has a `time`, the logit reads the time of day.
+            visit. If `time` has dates with hours, the logit reads the time of day.
         places: the same with a row for each place, or GeoJSON. Without it, the places are those
             that the visits name, with the positions and categories that their rows give.
         columns: your own headings for some fields, as in {"place": "venue"}.
@@ -55,7 +55,7 @@ def world_of_visits(
         rest = {n: columns[n] for f, n in zip(fields, columns, strict=True) if f not in own}
         table = visit_table(visits, rest)
         found, features = unmapped_places(place_table(places, own, attributes), "id", attributes)
-    timed = any(row.get("time") is not None for _, row in table)
+    timed = has_hours(table)
     nested = len(found.categories) > 1
     found = found.with_elsewhere() if elsewhere else found
     logit = Logit(timed=timed, nested=nested, hidden=hidden, attributes=features).bind(found)

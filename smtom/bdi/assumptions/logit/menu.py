@@ -16,6 +16,7 @@ from smtom.bdi.facts import Earlier
 from smtom.bdi.maps.places import Places
 
 _USUAL_GAP = 5.0  # Hours between trips, which also stand for a gap that is unknown.
+_LONG_AGO = 2000.0  # Hours.
 _NEAR = 200.0  # Metres, over which the likeness of two starts falls by e.
 
 
@@ -57,8 +58,6 @@ class Menu:
         self._start, self._goal = starts[self._owner, column], goals[self._owner, column]
         self._time = times[self._owner, column]
         self._time_before = np.where(column > 0, times[self._owner, column - 1], np.nan)
-        self._start_before = np.where(column > 0, starts[self._owner, column - 1], -1)
-        self._last_start = starts[:, -1]
         self._keys = self._listed()
         self.trip, self.place = np.divmod(self._keys, len(places))
 
@@ -72,6 +71,7 @@ class Menu:
             (self._owner, self._goal),
             (self._owner, self._origin),
             (trips, self.places.at_node[self.start]),
+            (trips, np.full_like(trips, self.places.elsewhere)),
             (trips.repeat(nearest.shape[1]), nearest.ravel()),
             *((trip, place) for trip, place, _ in self._leaving.values()),
         ]
@@ -140,16 +140,28 @@ class Menu:
         return np.exp(-np.linalg.norm(points[self._start] - points[here], axis=1) / _NEAR)
 
     @cached_property
-    def same_way_here(self) -> np.ndarray:
-        """Whether the trip before it also began at the place where the last one did."""
-        at_node = self.places.at_node
-        same = at_node[self._start_before] == at_node[self._last_start][self._owner]
-        return same & (self._start_before >= 0)
-
-    @cached_property
     def off_hour(self) -> np.ndarray:
         """1 − cos(the angle between the two times on a 24-hour dial)."""
         return 1 - np.cos(((self.time[self._owner] - self._time) * (np.pi / 12)).astype(np.float32))
+
+    @cached_property
+    def same_part_of_day(self) -> np.ndarray:
+        """A likeness of the times of day, which falls by e in under three hours."""
+        return np.exp(-4 * self.off_hour)
+
+    @cached_property
+    def same_weekday(self) -> np.ndarray:
+        """Whether it was a whole number of weeks ago."""
+        return (self.days_ago % 7 == 0) & (self.days_ago > 0)
+
+    @cached_property
+    def repeated_that_day(self) -> np.ndarray:
+        """Whether the agent had been to its goal earlier on its day."""
+        order = self._went.argsort(kind="stable")
+        same = (np.diff(self._went[order]) == 0) & (np.diff(self.days_ago[order]) == 0)
+        repeated = np.zeros(len(order), bool)
+        repeated[order[1:]] = same
+        return repeated
 
     @cached_property
     def days_ago(self) -> np.ndarray:
@@ -172,6 +184,16 @@ class Menu:
     def gap(self) -> np.ndarray:
         """[trip] the log time since the last trip."""
         return _log_gap(self.time - self._last_time)
+
+    @cached_property
+    def hurry(self) -> np.ndarray:
+        """[trip] 1 just after the last trip. It falls by e in an hour."""
+        return np.exp(-_USUAL_GAP * np.exp(self.gap))
+
+    @cached_property
+    def trips_from_here(self) -> np.ndarray:
+        """[trip] the memories that began here, each by its recency."""
+        return np.bincount(self._owner, self.recency * self.same_start, len(self.start))
 
     @cached_property
     def experience(self) -> np.ndarray:
@@ -200,6 +222,28 @@ class Menu:
     def visits(self) -> np.ndarray:
         """[entry] the earlier trips to the place."""
         return self.went()
+
+    @cached_property
+    def visited(self) -> np.ndarray:
+        """[entry] whether there was any."""
+        return self.visits > 0
+
+    @cached_property
+    def visited_today(self) -> np.ndarray:
+        """[entry] whether there was one since midnight."""
+        return self.went(self.days_ago == 0) > 0
+
+    @cached_property
+    def hours_since(self) -> np.ndarray:
+        """[entry] the hours since the latest of them, up to 2,000."""
+        hours = np.full(len(self.trip), _LONG_AGO)
+        np.minimum.at(hours, self._went, self.hours_ago)
+        return hours
+
+    @cached_property
+    def is_elsewhere(self) -> np.ndarray:
+        """[entry] whether the place is `elsewhere`."""
+        return self.place == self.places.elsewhere
 
     @cached_property
     def is_here(self) -> np.ndarray:

@@ -147,10 +147,10 @@ class Logit(ChoiceRule):
             features.TIME: bool(self.timed),
             features.POSITIONS: self.geography.has_positions,
             features.ELSEWHERE: self.places.elsewhere >= 0,
+            features.MAP: self.places.has_map,
+            features.NO_MAP: not self.places.has_map,
         }
         names = [name for name, one in FEATURES.items() if all(has[need] for need in one.needs)]
-        if self.places.has_map:  # There a trip never ends at its start.
-            names = [name for name in names if not name.startswith("stay")]
         return [*names, POPULARITY, *self.attributes]
 
     @shared_property
