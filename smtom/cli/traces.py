@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from smtom import files
 from smtom.cli import options
 from smtom.cli.printing import (
     on_terminal,
@@ -20,12 +21,18 @@ _traces = options.together(
     click.argument("traces", type=click.Path(exists=True, path_type=Path), nargs=-1, required=True),
     options.own_map,
     click.option("--timezone", help="The local time zone, such as Europe/Paris."),
+    click.option("--utc", is_flag=True, help="Times without an offset are UTC, and not local."),
+    click.option(
+        "--date-order",
+        type=click.Choice(["day-first", "month-first"]),
+        help="For a file whose dates are all like 03/04/2024.",
+    ),
     click.option("--noise", default=10.0, help="The usual metres between a fix and its street."),
     options.column,
     options.workers,
     options.as_json,
 )
-_OF_TRACES = ("graph", "osm", "timezone", "noise", "columns")
+_OF_TRACES = ("graph", "osm", "timezone", "utc", "date_order", "noise", "columns")
 
 
 @click.command()
@@ -34,8 +41,8 @@ _OF_TRACES = ("graph", "osm", "timezone", "noise", "columns")
 def match(traces: tuple[Path, ...], **given: Any) -> None:
     """Match whole GPS traces to paths on a map.
 
-    TRACES are GPX, CSV or GeoLife files, or folders of them. A trace is one agent's fixes in one
-    file. --json prints a line for each, with its whole path.
+    TRACES are GPX, CSV, Parquet, GeoJSON or GeoLife files, or folders of them. Each recording
+    gets a path, and ends with its file or at a pause. --json prints a line with each whole path.
     """
     from smtom.io.traces.matching import match_traces
 
@@ -45,12 +52,13 @@ def match(traces: tuple[Path, ...], **given: Any) -> None:
         for record in matched.to_dict("records"):
             print_json(record)
         return
-    rows = [["agent", "fixes", "along the path", "km", "path"]]
-    for agent, _, fixes, share, metres, path in matched.itertuples(index=False):
+    rows = [["agent", "began", "fixes", "along the path", "km", "path"]]
+    for agent, _, fixes, share, metres, path, time in matched.itertuples(index=False):
         if len(path) > 2 * _SHOWN_NODES and not given["verbose"]:
             path = [*path[:_SHOWN_NODES], "...", *path[-_SHOWN_NODES:]]
         nodes = " ".join(map(str, path))
-        rows.append([agent, f"{fixes:,}", f"{share:.0%}", f"{metres / 1000:,.2f}", nodes])
+        began = time[:16].replace("T", " ") if isinstance(time, str) else ""
+        rows.append([agent, began, f"{fixes:,}", f"{share:.0%}", f"{metres / 1000:,.2f}", nodes])
     print_screen([table(rows)], verbose=given["verbose"], abridged=True)
 
 
@@ -63,30 +71,43 @@ def match(traces: tuple[Path, ...], **given: Any) -> None:
 @click.option("--radius", default=150.0, help="The metres around a point that belong to its place.")
 @click.option("--stay-metres", default=100.0, help="A trip ends with a stay within this radius.")
 @click.option("--stay-minutes", default=10.0, help="The shortest stay, or gap in the recording.")
-@click.option("--drop-shared", is_flag=True, help="Keep a trip that agents share for one alone.")
+@click.option(
+    "--drop-shared/--keep-shared", default=True, help="Of a trip that agents share, keep one copy."
+)
 @options.hold_last
 @click.option("--out", type=options.NEW_FOLDER, required=True, help="The folder to write.")
 @options.overwrite
 def import_(traces: tuple[Path, ...], out: Path, as_json: bool, **given: Any) -> None:
     """Cut GPS traces into trips, and write a world, a log and a report.
 
-    TRACES are GPX, CSV or GeoLife files, or folders of them. What is written shows where people
-    live.
+    TRACES are GPX, CSV, Parquet, GeoJSON or GeoLife files, or folders of them. What is written
+    shows where people live.
     """
-    from smtom.io.traces.importing import import_traces
-    from smtom.report.imported import PRIVACY, import_answer, report_import
+    from smtom.io.traces.importing import claim_folder, import_traces
+    from smtom.report.imported import FILES, PRIVACY, import_answer, losers, report_import
 
     workers = options.get_workers(given)
     del given["jobs"], given["scheduler"]
+    for name in FILES:  # The report is written last, and must not be refused only then.
+        if any(trace.resolve() in ((out / name).resolve(), out.resolve()) for trace in traces):
+            files.note_input(out / name)
+        files.refuse_input(out / name)
+    click.get_current_context().with_resource(claim_folder(out, overwrite=given["overwrite"]))
     imported = import_traces(traces, out, workers=workers, progress=on_terminal(), **given)
     click.echo(f"Wrote {out / 'world.toml'} and {out / 'log.jsonl'}.", err=True)
     save_afterwards("The report is", lambda: report_import(imported, out, overwrite=True))
     if as_json:
-        shared = imported.shared.to_dict("records")
-        print_json({"fixes": imported.fixes, "trips": imported.trips, "shared": shared})
+        print_json(
+            {"fixes": imported.fixes, "trips": imported.trips, "files": imported.files}
+            | {name: getattr(imported, name).to_dict("records") for name in ("shared", "agents")}
+        )
         return
     counts = [
         table([[unit, ""], *([what, f"{count:,}"] for what, count in own.items() if count)])
         for unit, own in (("trips", imported.trips), ("fixes", imported.fixes))
     ]
-    click.echo("\n\n".join([paragraphs(import_answer(imported)), *counts, paragraphs(PRIVACY)]))
+    click.echo(
+        "\n\n".join(
+            [paragraphs(import_answer(imported)), *counts, paragraphs(losers(imported), PRIVACY)]
+        )
+    )

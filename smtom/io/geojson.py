@@ -1,4 +1,4 @@
-"""GeoJSON's features as rows, each with its properties and its `geometry`."""
+"""Shapes as cells hold them, and GeoJSON's features as rows that each have a `geometry`."""
 
 import json
 from pathlib import Path
@@ -13,8 +13,24 @@ from smtom.errors import SmtomError
 from smtom.io.text import read_text
 
 LARGEST_FILE = 100_000_000  # Bytes. The whole of one is held in memory.
-BAD_GEOMETRY = (shapely.errors.ShapelyError, ValueError, TypeError, LookupError, AttributeError)
+_BAD_GEOMETRY = (shapely.errors.ShapelyError, ValueError, TypeError, LookupError, AttributeError)
 _TAKEOUT = {"locations", "timelineObjects", "semanticSegments"}  # The keys of Google's exports.
+
+
+def as_shape(given: Any) -> shapely.Geometry:
+    """A shape from WKT, from WKB, from GeoJSON's dictionary, or from Shapely."""
+    try:
+        if isinstance(given, shapely.Geometry):
+            return given
+        if isinstance(given, bytes) or (isinstance(given, str) and given.startswith(("00", "01"))):
+            return shapely.from_wkb(given)
+        if isinstance(given, str):
+            return shapely.from_wkt(given.removeprefix("SRID=4326;"))
+        return shape(given)
+    except _BAD_GEOMETRY:
+        raise SmtomError(
+            f"the position is {given!s:.60}. Give numbers, or WKT such as POINT (11.5 48)."
+        ) from None
 
 
 def json_rows(path: Path) -> list[Any]:
@@ -41,7 +57,7 @@ def json_rows(path: Path) -> list[Any]:
             row = dict(feature.get("properties") or {}) | {"geometry": geometry}
             # A feature's own id is often only its row number.
             rows.append(row | {"feature_id": feature["id"]} if "id" in feature else row)
-    except (*BAD_GEOMETRY, ProjError, RecursionError) as error:
+    except (*_BAD_GEOMETRY, ProjError, RecursionError) as error:
         raise SmtomError(
             f"{path} cannot be read as GeoJSON ({error!r:.100}). Give a FeatureCollection."
         ) from error

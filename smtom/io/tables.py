@@ -46,6 +46,10 @@ _EXPONENT = re.compile(r"[eE]\+?\d\d?\s*[],}]")
 _CAREFUL_JSON = json.JSONDecoder(parse_float=lambda text: text if is_rounded(text) else float(text))
 
 
+class MissingColumn(SmtomError):
+    """A table whose headings fit none of the layouts."""
+
+
 class Table:
     """Iterates over each row's number and its values by name, with None for a missing value.
 
@@ -246,7 +250,7 @@ class Table:
 
     def _require(self, where: str) -> None:
         if lacking := self._lacking(list(self.headings)):
-            raise SmtomError(f"{where}: {self.no_column(lacking)}")
+            raise MissingColumn(f"{where}: {self.no_column(lacking)}")
 
 
 def _format(path: Path, csv: bool) -> str:

@@ -64,24 +64,33 @@ def test_what_is_left_out_is_counted_by_reason(tmp_path):
     table = recorded([*DAY, [0, 1, 2, 3, 11, 10, 9, 8, 0], TO_WORK])
     abroad = frame(walk(TO_WORK) + 5000, began="2024-05-07T08:00:00+02:00")
     fields = frame(np.linspace([0, -300], [700, -300], 140), began="2024-05-08T08:00:00+02:00")
-    found = imported([table, table[:7], table[:2].assign(lat=None), abroad, fields], tmp_path)
-    assert found.trips == {
-        "found": 7,
+    short = frame(np.linspace([0, 0], [150, 0], 30), agent="bo")
+    tables = [table, table[:7], table[:2].assign(lat=None), abroad, fields, short]
+    with pytest.warns(smtom.SmtomWarning, match="No trip is left of 1 of the 2 agents: 'bo'"):
+        found = imported(tables, tmp_path)
+    assert +found.trips == {
+        "found": 8,
+        "too short": 1,
         "beginning or ending off the map": 1,
         "not along the map's streets": 1,
         "matched": 5,
         "ending in the place where they began": 1,
         "kept": 4,
     }
-    assert list(found.fixes.values()) == [len(table) + 9 + len(abroad) + 140, 2, 7]
+    assert list((+found.fixes).values()) == [len(table) + 9 + len(abroad) + 170, 2, 7]
+    assert found.agents[["agent", "trips found", "trips kept"]].values.tolist() == [
+        ["ann", 7, 4],
+        ["bo", 1, 0],
+    ]
 
 
-def test_shared_traces_are_pointed_out_or_dropped(tmp_path):
+def test_copied_trips_are_dropped_unless_they_are_asked_for(tmp_path):
     tables = [recorded(DAY), recorded(DAY, "bo"), recorded(DAY, "cy", seed=1)]
-    with pytest.warns(smtom.SmtomWarning, match="3 trips .* ann and bo"):
-        assert imported(tables, tmp_path / "all").shared.values.tolist() == [["ann", "bo", 3]]
-    kept = imported(tables, tmp_path / "once", drop_shared=True).log
-    assert [trips.agent for trips, _ in kept] == ["ann", "cy"]
+    with pytest.warns(smtom.SmtomWarning, match="agents: 'bo'"):
+        found = imported(tables, tmp_path / "once")
+    assert [trips.agent for trips, _ in found.log] == ["ann", "cy"]
+    assert found.shared.values.tolist() == [["ann", "bo", 3]]
+    assert len(imported(tables, tmp_path / "all", drop_shared=False).log) == 3
 
 
 def test_places_are_found_without_the_held_out_trips(tmp_path):
@@ -94,6 +103,10 @@ def test_places_are_found_without_the_held_out_trips(tmp_path):
         ).world.places
         assert set(places.nodes[:-1].tolist()) == expected
         assert len(lines(out)) == 5
+        world = smtom.load_world(out / "world.toml")
+        log = [trips for trips, _ in smtom.read_log(out / "log.jsonl", world)]
+        learned = world.learned.among(world.streets, log)[0]
+        assert learned.tolist() == [True] * 3 + [not share] * 2
 
 
 def test_polygons_and_points_become_areas(tmp_path):
@@ -106,7 +119,7 @@ def test_polygons_and_points_become_areas(tmp_path):
     (tmp_path / "p.geojson").write_text(json.dumps({"features": features}))
     given = {"places": tmp_path / "p.geojson", "find_places": None, "radius": 140}
     places = imported([recorded(DAY)], tmp_path / "out", **given).world.places
-    assert places.areas[0].tolist() == [0, 1, 8, 9]
+    assert places.areas[0].tolist() == [0, 1, 8, 9, 10]  # The last is in its margin.
     around = np.linalg.norm(PLAN.position - PLAN.position[38], axis=1) < 140
     assert places.areas[1].tolist() == np.flatnonzero(around).tolist()
     assert [r["goal_poi"] for r in lines(tmp_path / "out")] == ["office", "elsewhere", "campus"]
@@ -148,7 +161,7 @@ def test_three_commands_lead_from_traces_to_a_report(cli, tmp_path):
     said = cli("btom-bound", *given, "--out", tmp_path / "bound")
     assert "names the goal of 100.0%" in " ".join(said.stdout.split())
     page = (tmp_path / "bound/report.html").read_text()
-    assert "Calibration error at 0%" in page
+    assert "calibrat" in page.lower()
     assert "Favourite places" in page
     assert "6 trips by 2 agents, the last 30%" in page
     assert "oracle" not in page

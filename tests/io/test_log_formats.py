@@ -163,13 +163,43 @@ def test_a_missing_value_is_no_name(source, marker):
 
 
 @pytest.mark.parametrize("time", ["2024-05-01 08:0%d:00", "1/5/2024 8:0%d", "171455040%d"])
-def test_newest_first_is_noticed(source, time):
-    rows = [{"agent": "a", "trip": "t", "node": n, "timestamp": time % n} for n in range(4)]
-    read_log(source(rows), WORLD)
-    with pytest.raises(SmtomError, match="trip t runs back in time"):
-        read_log(source(rows[::-1]), WORLD)
-    with pytest.raises(SmtomError, match="agent ann goes back in time"):
-        read_log(source([CAFE | {"time": time % n} for n in (2, 1)]), WORLD)
+def test_rows_are_put_in_the_order_of_their_times(source, time):
+    rows = [{"agent": "ann", "trip": "t", "node": n, "timestamp": time % n} for n in range(4)]
+    assert plain(read_log(source(rows[::-1]), WORLD)) == ONE_TRIP
+    trips = [CAFE | {"path": path, "time": time % n} for n, path in enumerate([[1, 5], [4, 0]])]
+    assert plain(read_log(source(trips[::-1]), WORLD)) == plain(read_log(trips, WORLD))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["2024-05-01 08:01", "2024-05-01 08:01", "2024-05-01 08:00", "2024-05-01 08:00"],
+        ["08:03", "08:02", "08:01", "08:00"],
+        ["00:01", "00:00", "23:59", "23:58"],
+        [30, 20, 10, 0],
+    ],
+)
+def test_newest_first_is_refused_where_times_do_not_settle_the_order(times):
+    rows = [{"agent": "ann", "trip": 1, "node": 3 - n, "time": t} for n, t in enumerate(times)]
+    assert plain(read_log(rows[::-1], WORLD)) == ONE_TRIP
+    with pytest.raises(SmtomError, match=r"runs back in time.*oldest first"):
+        read_log(rows, WORLD)
+
+
+@pytest.mark.parametrize("name", ["log.parquet", "log.csv", "log.tsv.gz"])
+def test_a_log_is_written_as_its_name_says(name, tmp_path):
+    log = draw(WORLD, 3, [2, 2]).log(WORLD)
+    write_log(log, path := tmp_path / name, WORLD)
+    pd.testing.assert_frame_equal(log_frame(read_log(path, WORLD), WORLD), log_frame(log, WORLD))
+    assert len(pd.read_parquet(path) if "parquet" in name else pd.read_table(path)) == 12
+
+
+def test_a_log_is_not_written_where_it_would_be_misread(tmp_path):
+    log = read_log([CAFE | {"agent_id": "=1+1"}], WORLD)
+    for name, words in (("log.xlsx", "end the name"), ("log.csv", "as a formula")):
+        with pytest.raises(SmtomError, match=words):
+            write_log(log, tmp_path / name, WORLD)
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("times", [("18:30", "8:00"), (18.5, 8)])

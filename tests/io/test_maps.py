@@ -13,6 +13,7 @@ from pyproj import Transformer
 from smtom.errors import SmtomError, SmtomWarning
 from smtom.io.maps import graphs
 from smtom.io.maps.graphml import read_graphml, read_map, write_graphml
+from smtom.io.worlds.file import load_world
 from smtom.io.worlds.init import init_world
 
 pytestmark = pytest.mark.filterwarnings("error::smtom.errors.SmtomWarning")
@@ -165,15 +166,24 @@ def test_an_unknown_datum_gets_a_warning(read):
         (bend(projected("epsg:32632"), crs="epsg:2263", length=35.0), "far outside the area"),
     ],
 )
-def test_a_unit_that_contradicts_the_crs_fails_the_check(tmp_path, cli, graph, message):
+def test_a_unit_that_contradicts_the_crs_is_refused(tmp_path, cli, graph, message):
     places = [{"id": node, "category": "k", "node": node} for node in (1, 10)]
-    with pytest.warns(SmtomWarning) as caught:
-        streets = read_map(graph)
-    assert any(message in str(warning.message) for warning in caught)
-    init_world(tmp_path / "w.toml", graph=streets, places=places)
+    with warnings.catch_warnings(action="ignore"):  # Of missing lengths.
+        with pytest.raises(SmtomError, match=message):
+            read_map(graph)
+        graph.graph["units"] = "checked"
+        init_world(tmp_path / "w.toml", graph=graph, places=places)
     found = json.loads(cli("world", "check", tmp_path / "w.toml", "--json", fails=True).stdout)
     assert message in found["problems"][0]
     assert message not in str(found["notes"])
+
+    world, drawn = tmp_path / "w.toml", tmp_path / "w.graphml"
+    drawn.write_text(drawn.read_text().replace("checked", ""))
+    with pytest.raises(SmtomError, match=message):
+        load_world(world)
+    world.write_text(world.read_text().replace("format = 3", "format = 2"))
+    with pytest.warns(SmtomWarning, match=message):
+        load_world(world)
 
 
 def edited(tmp_path, graph, *changes):

@@ -1,18 +1,22 @@
 import itertools
 import json
-from collections import Counter
+import re
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from support.gps import CORNER, PLAN, SCALE, TOWN, along, frame, stay, walk
 
 from smtom import SmtomError, SmtomWarning, match_traces
 from smtom.io.maps.graphml import read_graphml, write_graphml
 from smtom.io.traces import matcher
-from smtom.io.traces.reading import read_traces
+from smtom.io.traces.formats import Reading
+from smtom.io.traces.reading import Tally, read_traces
 
 PATH = [0, 1, 2, 10, 18, 19, 20, 28, 27, 35, 43, 44, 45, 46]  # It is not the shortest.
 TRACKS = Path(__file__).parents[3] / "shared" / "data" / "tracks"
@@ -23,7 +27,7 @@ def matched(positions, graph=TOWN):
 
 
 def read(source, **options):
-    return list(read_traces(source, TOWN, Counter(), **options))
+    return list(read_traces(source, TOWN, Reading(10, **options), Tally(), pause=600))
 
 
 @pytest.mark.parametrize("step", [2.0, 20.0, 70.0])
@@ -75,7 +79,7 @@ def test_viterbi_finds_the_cheapest_sequence_of_all():
 
         every = itertools.product([None, 0, 1], repeat=5)
         listed = ([(f, s) for f, s in enumerate(states) if s is not None] for states in every)
-        fixes, states, _ = matcher._viterbi(cost, moves)
+        fixes, states, *_ = matcher._viterbi(cost, moves)
         best = min(total(chosen) for chosen in listed if chosen)
         assert total(list(zip(fixes, states, strict=True))) == pytest.approx(best)
 
@@ -151,7 +155,7 @@ def test_hidden_folders_hold_no_agents(tmp_path):
         (lambda t: t.rename(columns={"lat": "lon", "lon": "lat"}), None, "are swapped"),
         (lambda t: t.assign(lat=116.3), None, "line 2: .* swapped"),
         (lambda t: t.assign(lat=t.lat + 1), None, "No fix is on the map"),
-        (lambda t: t.assign(lat=None), None, "no fix with both"),
+        (lambda t: t.assign(lat=None), None, "None of the .* fixes can be used"),
         (lambda t: t.drop(columns="time"), None, "no column called 'time'"),
     ],
 )
@@ -161,9 +165,33 @@ def test_an_unclear_export_is_refused_with_its_cause(change, zone, words, tmp_pa
         read(tmp_path / "t.csv", timezone=zone)
 
 
-def test_two_agents_under_one_name_are_pointed_out():
-    with pytest.warns(SmtomWarning, match="several agents"):
-        read(pd.concat([frame(walk(PATH)), frame(walk(PATH[::-1]))]))
+def test_recordings_a_day_apart_are_not_joined():
+    days = [frame(walk([0, 1, 2])), frame(walk([61, 62, 63]), began="2024-05-07T08:00:00+02:00")]
+    found = match_traces(pd.concat(days), graph=TOWN)
+    assert found.path.tolist() == [[0, 1, 2], [61, 62, 63]]
+    assert found.time[1] == "2024-05-07T08:00:00+02:00"
+
+
+@pytest.mark.parametrize("step", [5.0, 40.0])
+@pytest.mark.parametrize("one_way", [[26, 27], [25, 26, 27, 28, 29, 30]])
+def test_a_walker_is_not_sent_round_a_one_way_street(one_way, step):
+    graph = TOWN.graph.tolil()
+    graph[one_way[1:], one_way[:-1]] = 0
+    streets, path = replace(TOWN, graph=csr_array(graph)), list(range(24, 32))
+    with warnings.catch_warnings(action="error"):
+        assert matched(walk(path, step=step), streets) == path
+    with pytest.warns(SmtomWarning, match=f"one-way street from node {one_way[-1]} to"):
+        assert matched(walk(path[::-1], step=step), streets) == path[::-1]
+
+
+def test_a_map_may_cross_the_date_line():
+    def moved(lon):
+        return (lon - CORNER[0] - 0.004) % 360 - 180
+
+    position = np.column_stack([moved(TOWN.position[:, 0]), TOWN.position[:, 1]])
+    table = frame(walk(PATH))
+    found = match_traces(table.assign(lon=moved(table.lon)), graph=replace(TOWN, position=position))
+    assert found.path[0] == PATH
 
 
 def test_the_command_prints_a_line_for_each_trace(cli, tmp_path):
@@ -174,7 +202,7 @@ def test_the_command_prints_a_line_for_each_trace(cli, tmp_path):
     result = cli("match", tmp_path / "t.csv", "--graph", tmp_path / "map.graphml", "--json")
     lines = [json.loads(line) for line in result.stdout.splitlines()]
     assert {n["agent_id"]: n["path"] for n in lines} == {"ann": PATH, "bo": PATH[::-1], "cy": []}
-    assert "agent cy: only 0%" in result.stderr
+    assert re.search("agent cy, at .*: only 0%", result.stderr)
     assert "0 1 2 ... 44" in cli("match", tmp_path, "--graph", tmp_path / "map.graphml").stdout
 
 

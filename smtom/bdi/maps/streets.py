@@ -127,13 +127,22 @@ class Streets:
     def to_metres(self, position: np.ndarray) -> np.ndarray:
         """Put positions [..., 2] in this map's coordinates on the plane of `metres`."""
         middle, scale = self._plane
-        return (position - middle) * scale
+        return self._from(middle, position) * scale
+
+    def _from(self, origin: np.ndarray, position: np.ndarray) -> np.ndarray:
+        """Positions [..., 2] less an origin, the short way round across the 180th meridian."""
+        offset = position - origin
+        if self.crs == "degrees":
+            offset[..., 0] -= 360 * np.round(offset[..., 0] / 360)
+        return offset
 
     @cached_property
     def _plane(self) -> tuple[np.ndarray, np.ndarray | float]:
         """The middle of the map, and the metres in a unit of its coordinates."""
         known = self.position[~np.isnan(self.position[:, 0])]
         middle = known.mean(axis=0) if len(known) else np.zeros(2)
+        if self.crs == "degrees" and len(known) and np.ptp(known[:, 0]) > 180:
+            middle = known[0] + self._from(known[0], known).mean(axis=0)
         if self.crs == "metres":
             return middle, 1.0
         if self.crs != "degrees":

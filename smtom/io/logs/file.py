@@ -6,7 +6,7 @@ import re
 import warnings
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,11 +21,12 @@ from smtom.errors import ImpossibleTripError, SmtomError, SmtomWarning
 from smtom.io.fields import as_list
 from smtom.io.logs.checks import PathChecker, closure_met, walkable
 from smtom.io.logs.labels import LabelChecker, label_fields
+from smtom.io.logs.order import OutOfOrder, in_time_order
 from smtom.io.logs.packed import ROW, PackedLog
 from smtom.io.logs.records import Misfit, Record, log_table, read_records
 from smtom.io.logs.situation import SituationChecker, situation_fields
 from smtom.io.logs.visits import VisitChecker, visit_fields, visit_records, visit_table
-from smtom.io.tables import Source, Table
+from smtom.io.tables import NOT_READ, PARQUET, Source, Table
 from smtom.io.text import COMPRESSED, opened, uncompressed_name
 
 if TYPE_CHECKING:
@@ -48,20 +49,21 @@ def read_log(
 
     Args:
         path: a data frame, a list of dictionaries, or a file: CSV if its name ends in .csv or .tsv,
-            and otherwise JSON Lines.
+            Parquet if in .parquet, and otherwise JSON Lines.
         skip_invalid: a trip that the world cannot produce raises `ImpossibleTripError`. With this
             it is left out and counted in a warning, and the others keep their numbers and spells.
         columns: your own headings for some fields, as in {"agent": "uid"}.
     """
     more = [*world.covariates, *world.traits]
-    if world.places.has_map:
-        records = read_records(table := log_table(path, columns, more))
-    else:
-        records = visit_records(table := visit_table(path, columns, more), world, MOST_TRIPS)
-    reader = _Reader(table, world, skip_invalid)
-    for record in records:
-        reader.add(record)
-    return reader.finish()
+    if not world.places.has_map:
+        table = visit_table(path, columns, more)
+        return _Reader(table, world, skip_invalid).read(visit_records(table, world, MOST_TRIPS))
+    table = log_table(path, columns, more)
+    try:
+        return _Reader(table, world, skip_invalid).read(read_records(table))
+    except OutOfOrder as problem:
+        rows = in_time_order(table, problem)
+    return _Reader(table, world, skip_invalid).read(read_records(table, rows))
 
 
 def split_sources(data: "Source | Mapping[str, Source]", splits: list[str]) -> dict[str, Source]:
@@ -73,6 +75,7 @@ def split_sources(data: "Source | Mapping[str, Source]", splits: list[str]) -> d
     if (folder := Path(data)).is_file():
         return {uncompressed_name(folder).stem: folder}
     endings = [kind + packing for packing in ("", *COMPRESSED) for kind in (".jsonl", ".csv")]
+    endings.append(".parquet")
     found: dict[str, Source] = {}
     for split in splits:
         if paths := [path for end in endings if (path := folder / f"{split}{end}").is_file()]:
@@ -91,11 +94,52 @@ def can_walk(world: World, trips: Trips, trip: int) -> bool:
 
 
 def write_log(log: Log, path: Path | str, world: World, *, split: str | None = None) -> None:
-    """Write a log as JSON Lines, with whatever labels it has."""
+    """Write a log with whatever labels it has, so that `read_log` gives it back.
+
+    Args:
+        log: the trips.
+        path: the file: CSV if its name ends in .csv or .tsv, Parquet if in .parquet, and otherwise
+            JSON Lines. One that is there is replaced, unless this program has it as an input.
+        world: the one that the log was read or simulated in.
+        split: a name to write on each trip, such as "test".
+    """
     require_log(log, world.places)
-    with files.atomic(Path(path)) as scratch, opened(scratch, "wt", encoding="utf-8") as out:
-        for record in _records(log, world, world.streets.json_ids, split):
-            print(json.dumps(record), file=out)
+    suffix = uncompressed_name(path := Path(path)).suffix.lower()
+    if suffix in NOT_READ or (suffix in PARQUET and path.suffix.lower() != suffix):
+        raise SmtomError(f"{path}: end the name of a log in .jsonl, .csv, .tsv or .parquet.")
+    records = _records(log, world, world.streets.json_ids, split)
+    with files.atomic(path) as scratch:
+        if suffix in PARQUET:
+            _flat(records).to_parquet(scratch, index=False)
+            return
+        with opened(scratch, "wt", encoding="utf-8", newline="") as out:
+            if suffix in (".csv", ".tsv"):
+                table = _without_formulas(_flat(records), path)
+                table.to_csv(out, sep="," if suffix == ".csv" else "\t", index=False)
+            else:
+                out.writelines(json.dumps(record) + "\n" for record in records)
+
+
+def _flat(records: Iterable[dict[str, Any]]) -> "pd.DataFrame":
+    """Records as a table. A column that mixes numbers and names holds text."""
+    import pandas as pd
+
+    table = pd.DataFrame(records, dtype=object)
+    for name, column in table.items():
+        if len({type(value) for value in column.dropna()}) > 1:
+            table[name] = column.map(str, na_action="ignore")
+    return table
+
+
+def _without_formulas(table: "pd.DataFrame", path: Path) -> "pd.DataFrame":
+    """An apostrophe would change an id, so a name that a spreadsheet would run is refused."""
+    for value in table.to_numpy().ravel():
+        if isinstance(value, str) and re.match(r"[=@]|[+-](?![\d.]+$)", value):
+            raise SmtomError(
+                f"{path}: a spreadsheet would run {value!r:.40} as a formula. Rename it, or end "
+                "the log's name in .jsonl or .parquet."
+            )
+    return table
 
 
 def log_frame(log: Log, world: World) -> "pd.DataFrame":
@@ -192,8 +236,13 @@ class _Reader:
         self._ignored_truth: int | None = None  # The first line that gives one in vain.
         self._read, self._kept, self._skipped, self._first_skipped = 0, 0, Counter[str](), ""
 
-    def add(self, record: Record) -> None:
-        """Take the next trip of some agent."""
+    def read(self, records: Iterable[Record]) -> PackedLog:
+        """The log of some trips, with its agents in order of first appearance."""
+        for record in records:
+            self._add(record)
+        return self._finish()
+
+    def _add(self, record: Record) -> None:
         self._read += 1
         if self._read > MOST_TRIPS:
             raise SmtomError(
@@ -223,8 +272,7 @@ class _Reader:
         self._nodes.frombytes(path.tobytes())
         self._kept += 1
 
-    def finish(self) -> PackedLog:
-        """The log, with its agents in order of first appearance."""
+    def _finish(self) -> PackedLog:
         rows = np.frombuffer(self._rows, ROW)
         if self._skipped:
             counts = ", ".join(f"{n:,} {reason}" for reason, n in self._skipped.most_common())
@@ -234,7 +282,7 @@ class _Reader:
             )
             if not len(rows):
                 raise ImpossibleTripError(text)
-            warnings.warn(text, SmtomWarning, stacklevel=3)
+            warnings.warn(text, SmtomWarning, stacklevel=4)
         if not len(rows):
             raise SmtomError(f"{self._table.name} has no trips.")
         first_lines = np.array([agent.first_line for agent in self._agents.values()])
@@ -251,14 +299,14 @@ class _Reader:
                     f"is dropped for agents that lack it on any trip: "
                     f"{len(np.unique(rows['agent'][missing])):,} of {len(bounds) - 1:,}.",
                     SmtomWarning,
-                    stacklevel=3,
+                    stacklevel=4,
                 )
         if self._ignored_truth is not None:
             warnings.warn(
                 f"{self._table.where(self._ignored_truth)}: really_closed is ignored, since the "
                 "world has no [sight] or [truth].",
                 SmtomWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         vectors = self._labels.vectors | {"truth": self._situation.truths}
         return PackedLog(

@@ -9,8 +9,9 @@ import networkx as nx
 from smtom import files
 from smtom.bdi.maps.ids import spelled
 from smtom.bdi.maps.streets import Streets
+from smtom.bdi.maps.units import unit_problems
 from smtom.errors import SmtomError
-from smtom.io.maps.graphs import SHAPE_NODES, from_networkx, refuse_large
+from smtom.io.maps.graphs import SHAPE_NODES, UNITS, from_networkx, refuse_large
 from smtom.io.text import UNPACK_IT, read_bytes
 
 LARGEST_FILE = 500_000_000  # Bytes.
@@ -31,10 +32,10 @@ def read_map(source: MapSource) -> Streets:
     return read_graphml(Path(source))
 
 
-def read_graphml(path: Path) -> Streets:
+def read_graphml(path: Path, *, lenient: bool = False) -> Streets:
     """Read a map saved by OSMnx, NetworkX or igraph. A world's own may be saved again."""
     with files.own_inputs():
-        return from_networkx(graphml_graph(path), source=path, keep_ids=False)
+        return from_networkx(graphml_graph(path), source=path, keep_ids=False, lenient=lenient)
 
 
 def graphml_graph(path: Path) -> nx.MultiGraph:
@@ -57,6 +58,8 @@ def graphml_graph(path: Path) -> nx.MultiGraph:
 def write_graphml(streets: Streets, path: Path) -> None:
     """Write a map so that `read_graphml` gives exactly the same one."""
     graph = nx.DiGraph(crs="epsg:4326" if streets.crs == "degrees" else streets.crs)
+    if unit_problems(streets):
+        graph.graph[UNITS] = "checked"
     if streets.shape_nodes:
         graph.graph[SHAPE_NODES] = " ".join(sorted(streets.shape_nodes))
     for name, own, (x, y) in zip(

@@ -21,6 +21,7 @@ from smtom.errors import SmtomError, SmtomWarning
 from smtom.io.fields import HEADINGS, cleaned
 
 SHAPE_NODES = "shape_nodes"  # The graph's attribute that lists `Streets.shape_nodes`, with spaces.
+UNITS = "units"  # The graph's attribute by which a user vouches for odd lengths or positions.
 _DEGREES = [(x, y) for x in ("lon", *HEADINGS["lon"]) for y in ("lat", *HEADINGS["lat"])]
 _IGRAPH_IDS = ("osmid", "_nx_name", "id", "name")
 _LARGE_STEP = 0.5  # A median edge that spans more than this is in metres: 50 cm, not 55 km.
@@ -28,13 +29,18 @@ _NAME_IT = 'Set the graph\'s attribute `crs` to "epsg:4326", to its projection, 
 
 
 def from_networkx(
-    graph: nx.Graph, *, source: Path | str = "The graph", keep_ids: bool = True
+    graph: nx.Graph,
+    *,
+    source: Path | str = "The graph",
+    keep_ids: bool = True,
+    lenient: bool = False,
 ) -> Streets:
     """The map of a graph whose nodes have x and y, or lon and lat.
 
     Args:
         source: what messages call it.
         keep_ids: whether its nodes are the user's own objects, and not a file's text for them.
+        lenient: a sign of a wrong unit is only a warning.
     """
     refuse_large(len(graph), source)
     listed = [(u, v, data) for u, v, data in graph.edges(data=True) if u != v]
@@ -65,7 +71,12 @@ def from_networkx(
     if not graph.is_directed():
         edges += [(v, u, length) for u, v, length in edges]
     streets = Streets.from_edges(dict(zip(names, position.tolist(), strict=True)), edges, crs=crs)
-    for text in unit_problems(streets):
+    for text in [] if graph.graph.get(UNITS) == "checked" else unit_problems(streets):
+        if not lenient:
+            raise SmtomError(
+                f"{source}: {text} If the map is right as it is, set its attribute `{UNITS}` to "
+                '"checked".'
+            )
         _warn(f"{source}: {text}")
     own = dict(zip(names, graph, strict=True)) if keep_ids else _igraph_ids(graph)
     return replace(

@@ -7,33 +7,30 @@ import shapely
 
 from smtom.bdi.maps.places import Places
 from smtom.bdi.maps.streets import Streets
-from smtom.bdi.maps.units import in_degrees
 from smtom.errors import SmtomError
 from smtom.io.places.rows import Entry
+from smtom.io.places.shapes import Claim, claim, on_plane
 
 CATEGORY = "place"  # Of a place that is given none.
 RADIUS = 150.0  # Metres.
 
 
 def widened(places: Places, entries: Sequence[Entry], radius: float) -> Places:
-    """Places with the nodes inside their polygons, or else within `radius` metres of their own.
+    """Places with the nodes of their shapes, or those within `radius` metres of their points.
 
-    A place that lists its nodes keeps them. A node that two would share goes to the nearer.
+    A place that lists its nodes keeps them.
     """
     require_radius(radius)
     streets, claims = places.streets, []
     for place, entry in enumerate(entries):
-        if place in places.areas:
-            claims.append(places.areas[place])
-        elif entry.geometry is not None and entry.geometry.area:
-            position = streets.position
-            if in_degrees(np.reshape(entry.geometry.bounds, (2, 2))) and streets.crs != "metres":
-                position = streets.to_degrees(position)
-            claims.append(np.flatnonzero(shapely.intersects_xy(entry.geometry, *position.T)))
+        shape = entry.geometry or (
+            entry.degrees and not entry.node and shapely.Point(entry.degrees)
+        )
+        at_node = shapely.Point(streets.metres[places.nodes[place]])
+        if (nodes := places.areas.get(place)) is not None:
+            claims.append(Claim(at_node, 0.0, nodes, np.zeros(len(nodes))))
         else:
-            claims.append(
-                streets.tree.query_ball_point(streets.metres[places.nodes[place]], radius)
-            )
+            claims.append(claim(streets, (shape and on_plane(streets, shape)) or at_node, radius))
     return _shared_out(places, claims)
 
 
@@ -58,18 +55,21 @@ def found_places(streets: Streets, ends: np.ndarray, count: int, radius: float) 
         )
     names = [f"place_{number:0{len(str(count))}}" for number in range(1, len(nodes) + 1)]
     places = Places.on_nodes(streets, names, [CATEGORY] * len(nodes), nodes)
-    return _shared_out(places, [streets.tree.query_ball_point(middles[n], radius) for n in nodes])
+    return _shared_out(places, [claim(streets, shapely.Point(middles[n]), radius) for n in nodes])
 
 
-def _shared_out(places: Places, claims: Sequence[Sequence[int] | np.ndarray]) -> Places:
-    """Places with the nodes that each claims, where no nearer one does."""
-    metres = places.streets.metres
-    owner, nearest = np.full(len(metres), -1), np.full(len(metres), np.inf)
-    for place, claim in enumerate(claims):
-        nodes = np.asarray(claim, int)
-        away = np.linalg.norm(metres[nodes] - metres[places.nodes[place]], axis=1)
-        nearer = away < nearest[nodes]
-        owner[nodes[nearer]], nearest[nodes[nearer]] = place, away[nearer]
+def _shared_out(places: Places, claims: Sequence[Claim]) -> Places:
+    """Places with their nodes. A node that two claim goes to the nearer, or else to the smaller.
+
+    But a place that lies within a larger one has all of its claim, margin and all.
+    """
+    owner, nearest = np.full(len(places.streets), -1), np.full(len(places.streets), np.inf)
+    for place in sorted(range(len(claims)), key=lambda place: (-claims[place].size, -place)):
+        shape, _, nodes, gaps = claims[place]
+        inside = shape.representative_point()
+        around = [o for o in set(owner[nodes]) - {-1} if claims[o].shape.contains(inside)]
+        won = (gaps <= nearest[nodes]) | np.isin(owner[nodes], around)
+        owner[nodes[won]], nearest[nodes[won]] = place, gaps[won]
     owner[places.nodes] = np.arange(len(places))
     return places.with_areas(
         {place: np.flatnonzero(owner == place) for place in range(len(places))}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from unicodedata import normalize
 
 import numpy as np
+import shapely
 
 from smtom.bdi.maps.ids import is_rounded, spelled
 from smtom.bdi.maps.places import FARTHEST_SNAP, MOST_PLACES, Places, clashes, nearest
@@ -18,6 +19,7 @@ from smtom.bdi.world import World
 from smtom.errors import SmtomError, SmtomWarning
 from smtom.io.fields import listed, lost_digits
 from smtom.io.places.rows import Entry
+from smtom.io.places.shapes import Claim, claim, on_plane
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,14 +68,17 @@ def locate(
     """
     if not 2 <= len(entries) <= MOST_PLACES:
         raise SmtomError(f"{source}: list from 2 to {MOST_PLACES:,} places.")
-    placed, nodes, problems, swapped = [], [], [], 0
-    for entry in entries:
+    found, problems, swapped = {}, [], 0
+    shapes = _shapes(entries, streets, by_position)
+    for place, entry in enumerate(entries):
         try:
-            nodes.append(_node(entry, streets, by_position))
-            placed.append(entry)
+            if place not in shapes:
+                found[place] = _node(entry, streets, by_position)
         except SmtomError as error:
             problems.append(f"{entry.where}: {error}")
             swapped += isinstance(error, _Swapped)
+    found |= _stands(shapes, streets, {*found.values()})
+    placed, nodes = [entries[p] for p in sorted(found)], [found[p] for p in sorted(found)]
     if swapped == len(entries):
         raise SmtomError(
             f"{source}: every place has its latitude and longitude swapped, or else the map has. "
@@ -94,6 +99,30 @@ def locate(
     return places.with_areas({place: _area(entry, streets) for place, entry in enumerate(entries)})
 
 
+def _shapes(entries: Sequence[Entry], streets: Streets, by_position: bool) -> dict[int, Claim]:
+    """The places that go by a shape which is no point, and which is on the map."""
+    claims = {}
+    for place, entry in enumerate(entries):
+        if entry.geometry is None or isinstance(entry.geometry, shapely.Point):
+            continue
+        shape = on_plane(streets, entry.geometry)
+        if shape is not None and (by_position or not entry.node):
+            claims[place] = claim(streets, shape, 0.0)
+    return {place: own for place, own in claims.items() if len(own.nodes)}
+
+
+def _stands(shapes: dict[int, Claim], streets: Streets, taken: set[int]) -> dict[int, int]:
+    """Each shape's node: one inside it, near its middle, and if possible in no smaller shape."""
+    found, claimed = {}, set[int]()
+    for place, (shape, _, nodes, gaps) in sorted(shapes.items(), key=lambda pair: pair[1].size):
+        from_middle = np.hypot(*(streets.metres[nodes] - shape.centroid.coords[0]).T)
+        is_taken, is_claimed = (np.isin(nodes, [*others]) for others in (taken, claimed))
+        found[place] = int(nodes[np.lexsort((from_middle, gaps, is_claimed, is_taken))[0]])
+        taken.add(found[place])
+        claimed.update(nodes[gaps == gaps.min()].tolist())
+    return found
+
+
 def _area(entry: Entry, streets: Streets) -> Iterator[int]:
     for name in entry.area_nodes:
         if (node := streets.find(name)) is None:
@@ -106,8 +135,8 @@ def _area(entry: Entry, streets: Streets) -> Iterator[int]:
 
 def _node(entry: Entry, streets: Streets, by_position: bool) -> int:
     named = None if entry.node is None else streets.find(entry.node)
-    on_plane = streets.crs == "metres" and entry.node and not by_position
-    if entry.node and (entry.degrees is None or on_plane):
+    unprojected = streets.crs == "metres" and entry.node and not by_position
+    if entry.node and (unprojected or not (entry.degrees or (by_position and entry.geometry))):
         if named is None:
             raise SmtomError(_no_node(entry, streets))
         return named

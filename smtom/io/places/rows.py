@@ -2,19 +2,21 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
+import numpy as np
 import shapely
-from shapely.geometry import shape
 
 from smtom.bdi.maps.ids import is_rounded, spelled
 from smtom.bdi.maps.places import MOST_PLACES
+from smtom.bdi.maps.units import in_degrees
 from smtom.errors import SmtomError
 from smtom.io.fields import Columns, as_decimal, as_degrees, as_list, bare, lost_digits
-from smtom.io.geojson import BAD_GEOMETRY
+from smtom.io.geojson import as_shape
 from smtom.io.tables import Row, Source, Table
 
 # The keys that a world file may give a place.
@@ -22,6 +24,7 @@ COLUMNS = ("id", "category", "lat", "lon", "node", "area_nodes")
 _OSM_KEYS = ("amenity", "shop", "leisure", "tourism", "office", "historic", "building")
 _FIELDS = (*COLUMNS, "x", "y", "geometry", *_OSM_KEYS)
 _LAYOUTS = [("id", "lat", "lon"), ("id", "node"), ("id", "x", "y"), ("id", "geometry")]
+_SHAPE = re.compile(r"(POINT|POLYGON|LINESTRING) ?[ZM]* ?\(|'coordinates'", re.IGNORECASE)
 _ELEMENTS = {"node", "way", "relation", "feature"}  # What `type` holds in an export.
 
 
@@ -31,7 +34,7 @@ class Entry(NamedTuple):
     Attributes:
         where: the file and line.
         degrees: longitude first.
-        geometry: for a place with neither `node` nor `degrees`: in degrees, or as the map's are.
+        geometry: in degrees, or as the map's are. It counts before `degrees`.
         area_nodes: its further nodes, if it is an area that lists them.
     """
 
@@ -52,16 +55,29 @@ class Entry(NamedTuple):
             if not text[key]:
                 raise SmtomError(f"{where}: the place has no {key}. Give it one.")
         degrees = geometry = None
+        given = cells.get("geometry")
+        is_shape = isinstance(given, shapely.Geometry | bytes) or _SHAPE.search(str(given))
+        if is_shape or not (text["lat"] or text["node"]):
+            geometry = geometry_of(where, cells)
         if text["lat"]:
             try:
                 degrees = as_degrees(text["lon"], "lon"), as_degrees(text["lat"], "lat")
             except SmtomError as error:
                 raise SmtomError(f"{where}: {error}") from None
-        elif not text["node"] and (geometry := geometry_of(where, cells)) is None:
+            if isinstance(geometry, shapely.Point) and not in_degrees(
+                np.array(geometry.bounds[:2])
+            ):
+                geometry = None  # The same point, in some projection.
+        elif not text["node"] and geometry is None:
             raise SmtomError(f"{where}: give the place {text['id']!r} a node, or lat and lon.")
         area = as_list(cells["area_nodes"]) if text["area_nodes"] else ()
         node = text["node"] or None
         return cls(where, text["id"], text["category"], node, degrees, geometry, area)
+
+    def as_point(self) -> "Entry":
+        """The place as world formats 1 and 2 have it: a shape counts last, and as its centroid."""
+        unused = self.geometry is None or self.degrees or self.node
+        return self._replace(geometry=None if unused else shapely.centroid(self.geometry))
 
 
 def source_name(source: Source) -> str:
@@ -70,18 +86,26 @@ def source_name(source: Source) -> str:
 
 
 def read_places(
-    source: Source, columns: Columns | None = None, *, category: str | None = None
+    source: Source,
+    columns: Columns | None = None,
+    *,
+    category: str | None = None,
+    shared: Collection[str] = (),
 ) -> list[Entry]:
     """The places of a CSV or GeoJSON file, of a data frame or of a list of dictionaries.
 
     Args:
         category: that of a place which has none. Without it, each must have one.
+        shared: as for `Table`.
     """
-    table = Table(source, source_name(source), _FIELDS, _LAYOUTS, columns)
+    table = Table(source, source_name(source), _FIELDS, _LAYOUTS, columns, shared=shared)
     numbered = dict(islice(table, MOST_PLACES + 1))
     _mend_osm_export(table, list(numbered.values()), columns or {}, category)
-    entries = []
+    _mend_ids(table, list(numbered.values()), columns or {})
+    entries: dict[object, Entry] = {}
     for number, row in numbered.items():
+        if bare(table.headings.get("geometry", "")) == "center":  # trackintel's locations.
+            row["geometry"] = row.get("extent") or row.get("geometry")
         if is_rounded(row.get("id")):
             raise SmtomError(f"{table.where(number)}: the id {lost_digits(row['id'])}")
         if row.get("category") is None:
@@ -89,16 +113,23 @@ def read_places(
         for key in ("id", "category"):
             if (given := row.get(key)) is not None:
                 row[key] = normalize("NFC", given) if isinstance(given, str) else spelled(given)
-        entries.append(Entry.parse(table.where(number), row))
-    return entries
+        entry = Entry.parse(table.where(number), row)
+        # trackintel lists a location once for each user who goes there.
+        entries.setdefault((entry.id, entry.geometry) if "user_id" in row else number, entry)
+    return list(entries.values())
+
+
+def _mend_ids(table: Table, rows: list[Row], columns: Columns) -> None:
+    """Names serve as ids if `id` was never filled in, or is OpenStreetMap's rare tag `place`."""
+    given = [row.get("id") is not None for row in rows]
+    by_place_tag = bare(table.headings.get("id", "")) == "place"
+    if "id" not in columns and not (all(given) if by_place_tag else any(given)):
+        for row in rows:
+            row["id"] = next((row[key] for key in row if bare(key) == "name"), row.get("id"))
 
 
 def _mend_osm_export(table: Table, rows: list[Row], columns: Columns, default: str | None) -> None:
-    """In OpenStreetMap `place` is a rare tag, `type` a kind of element, and a category any tag."""
-    by_place_tag = "id" not in columns and bare(table.headings.get("id", "")) == "place"
-    if by_place_tag and not all(row.get("id") for row in rows):
-        for row in rows:
-            row["id"] = next((row[key] for key in row if bare(key) == "name"), row.get("id"))
+    """In OpenStreetMap `type` is a kind of element, and a category may be any tag."""
     categories = {str(row.get("category")).lower() for row in rows}
     elements = bare(table.headings.get("category", "")) == "type" and categories <= _ELEMENTS
     if not rows or "category" in columns or ("category" in table.headings and not elements):
@@ -118,11 +149,9 @@ def geometry_of(where: str, cells: Mapping[str, Any]) -> shapely.Geometry | None
             return None
         given = "POINT ({} {})".format(*(as_decimal(str(cells[key])) for key in "xy"))
     try:
-        geometry = shapely.from_wkt(given) if isinstance(given, str) else shape(given)
-        if geometry.is_empty or not all(map(math.isfinite, geometry.bounds)):
-            raise ValueError
-    except BAD_GEOMETRY:
-        raise SmtomError(
-            f"{where}: the position is {given!s:.60}. Give numbers, or WKT such as POINT (11.5 48)."
-        ) from None
+        geometry = as_shape(given)
+    except SmtomError as error:
+        raise SmtomError(f"{where}: {error}") from None
+    if geometry.is_empty or not all(map(math.isfinite, geometry.bounds)):
+        raise SmtomError(f"{where}: the position is {given!s:.60}. Give one that is on the map.")
     return geometry

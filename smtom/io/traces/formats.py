@@ -1,4 +1,4 @@
-"""Fixes as files hold them: CSV and other tables, GPX, and GeoLife's PLT."""
+"""Fixes as files hold them: tables, GPX, and GeoLife's PLT."""
 
 import math
 import re
@@ -6,99 +6,140 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
+from xml.parsers import expat
 
-import gpxpy
 import numpy as np
 import pandas as pd
+import shapely
 
+from smtom import files
+from smtom.bdi.maps.streets import METRES_PER_DEGREE
 from smtom.errors import SmtomError
-from smtom.io.fields import Columns, as_degrees, as_name
-from smtom.io.tables import Row, Source, Table
+from smtom.io.fields import Columns, as_degrees, as_name, as_number, bare, cleaned, listed
+from smtom.io.geojson import as_shape
+from smtom.io.tables import GEOJSON, NOT_READ, PARQUET, Row, Source, Table
 from smtom.io.text import read_text, uncompressed_name
-from smtom.io.times import Clock
+from smtom.io.times import AmbiguousDate, Clock
+from smtom.io.traces.cleaning import OFTEN, zigzags
 
-SUFFIXES = (".csv", ".tsv", ".gpx", ".plt")  # Those that are looked for in a folder.
+# Those that are opened in a folder.
+SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".gpx", ".plt", *PARQUET, *GEOJSON, *NOT_READ)
 LARGEST_GPX = 200_000_000  # Bytes. The whole of one is held in memory.
-_FIELDS = ("agent", "time", "lat", "lon", "geometry")
+FIELDS = ("agent", "time", "date", "finished", "lat", "lon", "geometry", "accuracy")
+POSITION = ("lat", "lon", "geometry")  # Places have these too.
 _LAYOUTS = [("time", "lat", "lon"), ("time", "geometry")]
-_POINT = re.compile(r"(?:SRID=4326;)?POINT\s*Z?\s*\(\s*(\S+)\s+([^\s)]+)[^)]*\)", re.IGNORECASE)
-_ROWS = 200_000  # Of a table, held at a time.
+_ROWS = 50_000  # Of a table, held at a time.
+_BURST = 60  # Fixes, within which zigzags that come `OFTEN` are looked into.
+_MEASURED = re.compile("provider|accuracy|activity|dop|sat|^alt|^ele|speed|bearing|battery")
 _PLT_HEADER = 6  # Lines.
 _PLT_EPOCH = 25_569  # Its day number for 1 January 1970.
-
-# An agent, and some of its fixes [fix, 4]: the two numbers of `clock`, longitude and latitude.
-# A fix that lacks its time or position has NaN there.
-Batch = tuple[str, np.ndarray]
+_NO_TIME = math.nan, math.nan
 
 
-def files_under(path: Path) -> list[tuple[Path, str]]:
-    """The files that a path stands for, each with its agent unless its own rows name one.
+class Reading(NamedTuple):
+    """How to read traces, as `match_traces` has it."""
 
-    A file is its own agent. Those in a subfolder are that subfolder's, and GeoLife's are those of
-    the folder that holds `Trajectory`.
+    noise: float
+    timezone: str | None = None
+    utc: bool = False
+    date_order: str | None = None
+    columns: Columns | None = None
+
+
+class Batch(NamedTuple):
+    """Some of one agent's fixes, in the file's order.
+
+    Attributes:
+        agent: None if the file names none.
+        fixes: [fix, 5] the `seconds` and `offset` of a `Time`, longitude, latitude, and the stated
+            accuracy in metres. What is missing is NaN.
+        is_track: they are one whole track of GPX, whose order holds even without times.
     """
-    found = [path]
-    if path.is_dir():
-        known = (f for f in sorted(path.rglob("*")) if _suffix(f) in SUFFIXES and f.is_file())
-        found = [f for f in known if not _is_hidden(f.relative_to(path))]
-    if not found:
-        raise SmtomError(f"{path} holds no file whose name ends in {', '.join(SUFFIXES)}.")
 
-    def agent(file: Path) -> str:
-        if (folder := file.absolute().parent).name == "Trajectory":
-            return folder.parent.name
-        subfolders = file.relative_to(path).parts[:-1]
-        return subfolders[0] if subfolders else uncompressed_name(file).stem
-
-    return [(file, agent(file)) for file in found]
+    agent: str | None
+    fixes: np.ndarray
+    is_track: bool = False
 
 
-def read_fixes(source: Source, agent: str, columns: Columns | None) -> Iterator[Batch]:
-    """The fixes of a file, a data frame or a list of records, in their own order."""
-    if isinstance(source, Path) and _suffix(source) == ".gpx":
-        yield agent, _gpx(source)
-    elif isinstance(source, Path) and _suffix(source) == ".plt":
-        yield agent, _plt(source)
+def read_fixes(source: Source, how: Reading) -> Iterator[Batch]:
+    """The fixes of a file, a data frame or a list of records."""
+    if isinstance(source, Path) and suffix_of(source) == ".gpx":
+        yield from (Batch(None, np.array(track), True) for track in _Gpx(source).tracks if track)
+    elif isinstance(source, Path) and suffix_of(source) == ".plt":
+        yield Batch(None, _plt(source))
     else:
-        yield from _table(Table(source, "The traces", _FIELDS, _LAYOUTS, columns), agent)
+        table = Table(source, "The traces", FIELDS, _LAYOUTS, how.columns, shared=POSITION)
+        yield from _table(table, how)
 
 
-def _suffix(path: Path) -> str:
+def suffix_of(path: Path) -> str:
+    """The suffix that says what a file holds."""
     return uncompressed_name(path).suffix.lower()
 
 
-def _is_hidden(path: Path) -> bool:
-    """Such as the copies that Jupyter keeps in .ipynb_checkpoints."""
-    return any(part.startswith(".") for part in path.parts)
-
-
-def _table(table: Table, unnamed: str) -> Iterator[Batch]:
-    rows = iter(table)
-    while True:
-        fixes = defaultdict(list)
-        for number, row in islice(rows, _ROWS):
+def _table(table: Table, how: Reading) -> Iterator[Batch]:
+    numbered = iter(table)
+    while rows := list(islice(numbered, _ROWS)):
+        is_movebank = bare(table.headings.get("lat", "")) == "locationlat"  # Its times are UTC.
+        table.clock.utc |= how.utc or is_movebank
+        table.clock.date_order = table.clock.date_order or how.date_order
+        fixes = defaultdict[str | None, list[tuple[float, ...]]](list)
+        for number, row in rows:
             try:
-                fix = (
-                    *((math.nan,) * 2 if row.get("time") is None else table.clock(row["time"])[:2]),
-                    *_position(row),
-                )
-                if (agent := row.get("agent", unnamed)) is None and not math.isnan(fix[2]):
+                own, agent = _fixes_in(row, table.clock), row.get("agent")
+                if agent is None and "agent" in table.headings:
+                    if math.isnan(own[0][2]):  # Such as a row of totals.
+                        continue
                     raise SmtomError("the fix has no agent. Name one, or remove the row.")
-                fixes[unnamed if agent is None else as_name(agent, "agent")].append(fix)
+                fixes[None if agent is None else as_name(agent, "agent")] += own
             except SmtomError as error:
-                raise SmtomError(f"{table.where(number)}: {error}") from None
-        if not fixes:
-            return
-        yield from ((agent, np.array(own)) for agent, own in fixes.items())
+                mend = " Or pass --date-order day-first or --date-order month-first."
+                text = f"{error}{mend if isinstance(error, AmbiguousDate) else ''}"
+                raise SmtomError(f"{table.where(number)}: {text}") from None
+        if len(fixes.get(None, ())) == len(rows):
+            _refuse_several(table, [row for _, row in rows], np.array(fixes[None]), how.noise)
+        yield from (Batch(agent, np.array(own)) for agent, own in fixes.items())
 
 
-def _position(row: Row) -> tuple[float, float]:
-    """Longitude and latitude."""
-    lon, lat = row.get("lon"), row.get("lat")
-    if lon is None and lat is None and row.get("geometry") is not None:
-        if not (point := _POINT.fullmatch(str(row["geometry"]))):
-            raise SmtomError(f"the geometry {row['geometry']!s:.40} is not POINT (lon lat).")
-        lon, lat = point.groups()
+def _fixes_in(row: Row, clock: Clock) -> list[tuple[float, ...]]:
+    """A row's fix, or the points of its line, as trackintel's triplegs have."""
+    time = _time(clock, row.get("time"))
+    accuracy = math.nan if row.get("accuracy") is None else as_number(row["accuracy"])
+    given = row.get("geometry")
+    # Beside lat and lon, a geometry in text may be in some projection.
+    if (
+        given is None
+        or time is _NO_TIME
+        or (isinstance(given, str) and row.keys() >= {"lat", "lon"})
+    ):
+        return [(*time, *_position(row.get("lon"), row.get("lat")), accuracy)]
+    if (shape := as_shape(given)).is_empty:
+        return [(*time, math.nan, math.nan, accuracy)]
+    points = [_position(*point) for point in shapely.get_coordinates(shape).tolist()]
+    if shape.geom_type == "Point":
+        return [(*time, *points[0], accuracy)]
+    if shape.geom_type != "LineString" or row.get("finished") is None:
+        raise SmtomError(
+            f"the geometry is a {shape.geom_type}. Give points, or lines that have the columns "
+            "started_at and finished_at."
+        )
+    finished = _time(clock, row["finished"])
+    took = finished[0] - time[0] - np.nan_to_num(finished[1] - time[1])
+    along = np.append(0, np.hypot(*np.diff(_roughly_in_metres(np.array(points)), axis=0).T))
+    seconds = time[0] + took * along.cumsum() / max(along.sum(), 1e-9)  # At an even pace.
+    return [(at, time[1], *point, accuracy) for at, point in zip(seconds, points, strict=True)]
+
+
+def _time(clock: Clock, value: Any) -> tuple[float, float]:
+    """The time of a fix. A logger that does not know it may write 0, and a date alone is none."""
+    if value is None or str(value) in ("0", "0.0"):
+        return _NO_TIME
+    time = clock(value)
+    return (time.seconds, time.offset) if time.has_hour else _NO_TIME
+
+
+def _position(lon: Any, lat: Any) -> tuple[float, float]:
     if lon is None or lat is None:
         return math.nan, math.nan
     lon, lat = as_degrees(lon, "lon"), as_degrees(lat, "lat")
@@ -107,29 +148,98 @@ def _position(row: Row) -> tuple[float, float]:
     return lon, lat
 
 
-def _gpx(path: Path) -> np.ndarray:
-    try:
-        gpx = gpxpy.parse(read_text(path, LARGEST_GPX))
-    except (gpxpy.gpx.GPXException, ValueError) as error:
-        raise SmtomError(f"{path} cannot be read as GPX ({error}).") from error
-    points = list(gpx.walk(only_points=True))
-    if not any(point.time for point in points):
-        raise SmtomError(f"{path} has no track point with a time. Export a recorded track.")
-    return np.array(
-        [
-            (*(Clock(utc=True)(p.time)[:2] if p.time else (math.nan,) * 2), p.longitude, p.latitude)
-            for p in points
-        ]
-    )
+def _roughly_in_metres(degrees: np.ndarray) -> np.ndarray:
+    return degrees * METRES_PER_DEGREE * np.array([np.cos(np.radians(degrees[0, 1])), 1])
+
+
+def _refuse_several(table: Table, rows: list[Row], fixes: np.ndarray, noise: float) -> None:
+    """Refuse rows that name no agent, if they keep jumping but for a column that could name one."""
+    whole = np.flatnonzero(np.isfinite(fixes[:, [0, 2]]).all(axis=1) & fixes[:, 2:4].any(axis=1))
+    if not len(whole):
+        return
+    order = whole[fixes[whole, 0].argsort(kind="stable")]
+    seconds, metres = fixes[order, 0], _roughly_in_metres(fixes[order, 2:4])
+    turns = zigzags(seconds, metres, noise)
+    if not (turns[OFTEN - 1 :] - turns[: 1 - OFTEN] < _BURST).any():
+        return
+    explaining = []
+    for name, heading in table.headings.items():
+        if name in FIELDS or _MEASURED.search(heading.lower()):
+            continue
+        values = pd.Series([str(rows[row].get(name)) for row in order])
+        groups = [*values.groupby(values).indices.values()]
+        if np.median([len(own) for own in groups]) < OFTEN:  # Such parts are too short to turn.
+            continue
+        if sum(len(zigzags(seconds[own], metres[own], noise)) for own in groups) < len(turns) / 4:
+            explaining.append(heading)
+    if explaining:
+        raise SmtomError(
+            f"{table.name}: the trace keeps jumping to and fro, but not within one value of "
+            f"{listed(explaining)}. If that tells people apart, pass --column "
+            f"agent={explaining[0]}. If not, remove it."
+        )
 
 
 def _plt(path: Path) -> np.ndarray:
+    files.note_input(path)
     try:
         table = pd.read_csv(path, skiprows=_PLT_HEADER, header=None, usecols=[0, 1, 4], dtype=float)
     except pd.errors.EmptyDataError:
-        return np.empty((0, 4))
+        return np.empty((0, 5))
     except ValueError as error:
         raise SmtomError(f"{path} cannot be read as one of GeoLife's files ({error}).") from error
     lat, lon, days = table.to_numpy().T
     seconds = np.rint((days - _PLT_EPOCH) * 86_400)
-    return np.column_stack([seconds, np.zeros(len(days)), lon, lat])
+    return np.column_stack([seconds, np.zeros(len(days)), lon, lat, np.full(len(days), np.nan)])
+
+
+class _Gpx:
+    """The tracks of a GPX file, or its routes if it has none. Other fields are never looked at.
+
+    Attributes:
+        tracks: [track][point] the five numbers of a fix.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._found: dict[str, list[list[list[float]]]] = {"trk": [], "rte": []}
+        self._open: list[str] = []  # Elements, without their namespace's prefix.
+        self._text: list[str] = []
+        self._clock = Clock(utc=True)  # As the specification has it.
+        parser, text = expat.ParserCreate(), read_text(path, LARGEST_GPX)
+        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.CharacterDataHandler = self._text.append
+        try:
+            if content := text.lstrip():
+                parser.Parse(content, True)
+        except (expat.ExpatError, SmtomError) as error:
+            line = parser.CurrentLineNumber + text.count("\n", 0, len(text) - len(content))
+            if isinstance(error, SmtomError):
+                raise SmtomError(f"{path}, line {line}: {error}") from None
+            raise SmtomError(
+                f"{path}, line {line}: this is not XML ({expat.ErrorString(error.code)}). Is the "
+                "file cut short, or not GPX?"
+            ) from None
+        self.tracks = self._found["trk"] if any(self._found["trk"]) else self._found["rte"]
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._open.append(name := tag.rpartition(":")[2].lower())
+        self._text.clear()
+        if len(self._open) == 1 and name != "gpx":
+            raise SmtomError(f"this is <{tag}>, and not <gpx>. Convert it with GPSBabel.")
+        if len(self._open) == 2 and name in self._found:
+            self._found[name].append([])
+        elif self._is_point(len(self._open) - 1):
+            lon, lat = (attributes.get(key, "").strip() for key in ("lon", "lat"))
+            position = _position(cleaned(lon), cleaned(lat))
+            self._found[self._open[1]][-1].append([*_NO_TIME, *position, math.nan])
+
+    def _end(self, _tag: str) -> None:
+        if self._open.pop() == "time" and self._is_point(len(self._open) - 1):
+            time = _time(self._clock, cleaned("".join(self._text)))
+            self._found[self._open[1]][-1][-1][:2] = time
+
+    def _is_point(self, depth: int) -> bool:
+        return depth > 1 and (self._open[1], self._open[depth]) in (
+            ("trk", "trkpt"),
+            ("rte", "rtept"),
+        )

@@ -2,68 +2,58 @@
 
 import json
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
 from smtom import files
-from smtom.bdi.assumptions.planners import LONGEST_ROUTE
 from smtom.bdi.logs import Log, held_from, without_last
-from smtom.bdi.maps.places import FARTHEST_SNAP, Places
+from smtom.bdi.maps.places import Places
 from smtom.bdi.maps.streets import Streets
 from smtom.bdi.presets.people import people_world
 from smtom.bdi.world import World
 from smtom.errors import SmtomError, SmtomWarning
+from smtom.io.fields import Columns, field_names, listed
 from smtom.io.logs.file import read_log
 from smtom.io.maps.graphml import MapSource, write_graphml
 from smtom.io.places.areas import CATEGORY, RADIUS, found_places, require_radius, widened
 from smtom.io.places.file import locate
 from smtom.io.places.rows import read_places, source_name
 from smtom.io.tables import Source
-from smtom.io.times import iso
-from smtom.io.traces.matcher import NOISE, Matcher, thin
-from smtom.io.traces.matching import LEAST_SHARE, load_matcher
-from smtom.io.traces.reading import Sources, Trace, read_traces
-from smtom.io.traces.stays import STAY_METRES, STAY_MINUTES, cut_trips
+from smtom.io.traces.formats import FIELDS, POSITION, Reading
+from smtom.io.traces.matcher import NOISE
+from smtom.io.traces.matching import against_one_way, load_matcher, paths
+from smtom.io.traces.reading import Tally, read_traces
+from smtom.io.traces.sources import Sources
+from smtom.io.traces.stays import STAY_METRES, STAY_MINUTES
+from smtom.io.traces.trips import (
+    KEPT,
+    ROUND,
+    SHORT,
+    WRONG_WAY,
+    Trip,
+    agent_table,
+    by_agent,
+    gathered,
+    kept_trips,
+    mark_copies,
+    outcome_table,
+    trip_counts,
+    trips_of,
+)
 from smtom.io.worlds.text import world_text
-from smtom.randomness import stream
 from smtom.workers import SERIAL, Workers
 
-_OFF_MAP, _OFF_STREETS = "beginning or ending off the map", "not along the map's streets"
-_ROUND, _COPY = "ending in the place where they began", "copies of another agent's"
-_EXAMPLES = 12  # Of kept trips, and again of those that could not be matched.
-
-
-class Matched(NamedTuple):
-    """A trip between two stays.
-
-    Attributes:
-        time: when it began, in ISO 8601.
-        path: [step] nodes.
-        signature: the time and position of its last fix, by which a copy is known.
-    """
-
-    agent: str
-    time: str
-    path: np.ndarray
-    signature: tuple[float, ...]
-
-
-class Example(NamedTuple):
-    """A trip's fixes [fix, 2], in the map's `metres`, beside its path."""
-
-    rank: float  # Those of the lowest are drawn, which makes them a random sample.
-    trip: Matched
-    metres: np.ndarray
-    matched: bool
+_FILES = ("world.graphml", "world.toml", "log.jsonl")
+_OF_PLACES = ("id", "category", "node", "area_nodes", "x", "y")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,10 +61,16 @@ class Imported:
     """What `import_traces` wrote, and what it left out.
 
     Attributes:
+        world: the world that it wrote.
+        log: the log that it wrote.
         fixes: how many were "read", and how many were left out for each reason.
         trips: how many were "found", "matched" and "kept", and left out for each reason.
         shared: pairs of an `agent` and an `other` who have the same `trips`, fix for fix.
-        examples: a random few of the trips.
+        examples: the few trips whose fixes are at hand for the report to draw.
+        agents: the counts of `fixes` and `trips` for each agent, in columns such as "trips kept".
+        found: a row for each trip that was found: its `agent`, `time` and `outcome`, the `share` of
+            its fixes along its path, and their mean `gap` from it in metres.
+        files: the files that were passed over, each with the reason.
     """
 
     world: World
@@ -82,7 +78,10 @@ class Imported:
     fixes: Mapping[str, int]
     trips: Mapping[str, int]
     shared: pd.DataFrame
-    examples: Sequence[Example]
+    examples: Sequence[Trip]
+    agents: pd.DataFrame
+    found: pd.DataFrame
+    files: Mapping[str, str]
 
 
 def import_traces(
@@ -96,10 +95,12 @@ def import_traces(
     radius: float = RADIUS,
     hold_last: float = 0.0,
     timezone: str | None = None,
+    utc: bool = False,
+    date_order: str | None = None,
     noise: float = NOISE,
     stay_metres: float = STAY_METRES,
     stay_minutes: float = STAY_MINUTES,
-    drop_shared: bool = False,
+    drop_shared: bool = True,
     columns: Mapping[str, str] | None = None,
     overwrite: bool = False,
     workers: Workers = SERIAL,
@@ -107,136 +108,131 @@ def import_traces(
 ) -> Imported:
     """Cut traces into trips, match them, and write `world.toml` and `log.jsonl` in a folder.
 
-    The world is the `people` preset, with `elsewhere`. The arguments that `match_traces` has too
-    mean the same here.
+    The world is the `people` preset, with `elsewhere`.
 
     Args:
+        traces: as for `match_traces`.
+        out: the folder.
+        graph: the map, as GraphML or a NetworkX graph.
+        osm: the map, as an OpenStreetMap XML extract.
         places: CSV, GeoJSON, a data frame or a list of dictionaries. A polygon is an area.
         find_places: in place of those, find so many where most trips end.
         radius: the metres around a point, or a found place, that belong to it.
         hold_last: find places without this last share of each agent's trips. The log has them.
-        stay_metres: a trip ends where the agent stays within this radius for `stay_minutes`, or
-            where the recording stops for as long.
+        timezone: the local one, such as "Europe/Paris". The log's times are moved to it.
+        utc: times without an offset are in UTC, and not in `timezone`.
+        date_order: "day-first" or "month-first", for a file whose dates are all like 03/04/2024.
+        noise: the usual metres between a fix and its street.
+        stay_metres: a trip ends where the agent stays within this radius for `stay_minutes`.
+        stay_minutes: the shortest stay. A trip also ends where the recording stops for as long.
         drop_shared: keep a trip that several agents have for the first of them alone.
+        columns: your own headings for fields of the traces or the places, as in {"id": "title"}.
+        overwrite: write into a folder that holds something already.
+        workers: where the agents are matched.
+        progress: draw a progress bar.
     """
     out = Path(out)
-    files.refuse_existing(out, overwrite=overwrite)
     if (places is None) == (find_places is None):
         raise SmtomError("Give the places with --places FILE, or find them with --find-places N.")
     if not (stay_metres > 0 and stay_minutes > 0):
         raise SmtomError("--stay-metres and --stay-minutes must be above zero.")
     held_from(1, hold_last)  # It refuses a bad share before the work starts.
     require_radius(radius)
-    matcher = load_matcher(graph, osm, noise)
-    streets, fixes = matcher.streets, Counter[str]()
-    if places is not None:
-        entries = read_places(places, category=CATEGORY)
-        located = widened(locate(entries, streets, source_name(places)), entries, radius)
+    of_traces, of_places = _columns_of_each(columns or {})
+    how = Reading(noise, timezone, utc, date_order, of_traces)
+    with claim_folder(out, overwrite=overwrite):
+        matcher, tally = load_matcher(graph, osm, noise), Tally()
+        streets, others = matcher.streets, paths(graph, osm, places)
+        if (out / _FILES[1]).exists():  # An earlier import's files are no traces.
+            others.append(out)
+        if places is not None:
+            entries = read_places(places, of_places, category=CATEGORY, shared=POSITION)
+            located = widened(locate(entries, streets, source_name(places)), entries, radius)
+        for name in _FILES:
+            files.refuse_input(out / name)
 
-    read = read_traces(traces, streets, fixes, timezone=timezone, columns=columns)
-    work = partial(_trips_of, matcher, stay_metres=stay_metres, stay_minutes=stay_minutes)
-    done = workers.map(work, ((trace,) for trace in read))
-    agents, counts, examples = _gathered(
-        tqdm(done, "matching", leave=False, disable=not progress, unit=" agents", delay=2)
+        read = read_traces(traces, streets, how, tally, pause=60 * stay_minutes, but=others)
+        work = partial(trips_of, matcher, stay_metres=stay_metres, stay_minutes=stay_minutes)
+        done = workers.map(work, zip(read))
+        bar = tqdm(done, "matching", leave=False, disable=not progress, unit=" agents", delay=2)
+        trips = gathered(bar)
+        shared = mark_copies(trips, drop=drop_shared)
+        _require_some(trips, streets)
+        if find_places is not None:
+            located = _found(streets, by_agent(trips), find_places, radius, hold_last)
+        for trip in kept_trips(trips):
+            trip.outcome = ROUND if _is_round(located, trip) else KEPT
+        _require_some(trips, streets)
+
+        world = people_world(located.with_elsewhere(), timed=True)
+        records = _records(world, kept_trips(trips))
+        log = read_log(records, world)
+        if find_places is not None:
+            world = world.having_learned(own for own, _ in without_last(log, hold_last))
+        _write(out, world, records)
+    _warn_of_losses(trips, tally, streets)
+    examples = [trip for trip in trips if trip.metres is not None]
+    tables = agent_table(trips, tally), outcome_table(trips)
+    return Imported(
+        world, log, tally.total(), trip_counts(trips), shared, examples, *tables, tally.files
     )
-    agents, shared = _shared(agents, counts, drop=drop_shared)
-    if find_places is not None:
-        located = _found(streets, agents, find_places, radius, hold_last)
-    world = people_world(located.with_elsewhere(), timed=True)
-    kept = [trip for trips in agents for trip in trips if not _is_round(located, trip)]
-    counts[_ROUND], counts["kept"] = sum(map(len, agents)) - len(kept), len(kept)
-    _require_some(counts, "kept")
-    records = _records(world, kept)
-    log = read_log(records, world)
-    if find_places is not None:
-        world = world.having_learned(trips for trips, _ in without_last(log, hold_last))
-    _write(out, world, records)
-    return Imported(world, log, fixes, counts, shared, examples)
 
 
-_Agents = list[list[Matched]]
-_Done = tuple[list[Matched], Counter[str], list[Example]]
+@contextmanager
+def claim_folder(out: Path, *, overwrite: bool) -> Iterator[None]:
+    """Hold a folder for one import, if it may be written."""
+    files.refuse_existing(out, overwrite=overwrite)
+    with files.claimed(out):
+        files.refuse_existing(out, overwrite=overwrite)  # Another import may just have ended.
+        yield
 
 
-def _trips_of(matcher: Matcher, trace: Trace, **stays: float) -> _Done:
-    """An agent's matched trips, how many were lost for each reason, and a few examples."""
-    trips, counts, examples = [], Counter[str](), list[Example]()
-    for fixes in cut_trips(trace.seconds, trace.metres, **stays):
-        metres, first = trace.metres[fixes], fixes.start
-        counts["found"] += 1
-        if not matcher.near(metres[[0, -1]], FARTHEST_SNAP).all():
-            counts[_OFF_MAP] += 1
-            continue
-        path, share = matcher(metres)
-        time = iso(trace.seconds[first], trace.offsets[first])
-        trip = Matched(trace.agent, time, path, (trace.seconds[fixes.stop - 1], *metres[-1]))
-        matched = share >= LEAST_SHARE and 1 < len(path) <= LONGEST_ROUTE
-        if matched:
-            short = matcher.streets.metres[path[[0, -1]]] - metres[[0, -1]]
-            matched = bool(np.hypot(*short.T).max() <= FARTHEST_SNAP)
-        counts["matched" if matched else _OFF_STREETS] += 1
-        if matched:
-            trips.append(trip)
-        examples.append(
-            Example(stream("example", trace.agent, time).random(), trip, metres, matched)
-        )
-    return trips, counts, [e._replace(metres=e.metres[thin(e.metres, 5)]) for e in _few(examples)]
+def _columns_of_each(columns: Columns) -> tuple[Columns, Columns]:
+    """The user's headings for the traces, and those for the places."""
+    named = dict(zip(field_names([*columns], FIELDS, {}), columns.values(), strict=True))
+    of_traces = {f: heading for f, heading in named.items() if f not in _OF_PLACES}
+    return of_traces, {f: heading for f, heading in named.items() if f in (*_OF_PLACES, *POSITION)}
 
 
-def _few(examples: Iterable[Example]) -> list[Example]:
-    ranked = sorted(examples, key=lambda example: example.rank)
-    matched = [example for example in ranked if example.matched]
-    unmatched = [example for example in ranked if not example.matched]
-    return matched[:_EXAMPLES] + unmatched[:_EXAMPLES]
-
-
-def _gathered(done: Iterable[_Done]) -> tuple[_Agents, Counter[str], list[Example]]:
-    agents, examples = [], list[Example]()
-    counts = Counter(dict.fromkeys(["found", _OFF_MAP, _OFF_STREETS, "matched"], 0))
-    for trips, own_counts, own_examples in done:
-        agents.append(trips)
-        counts.update(own_counts)
-        examples = _few([*examples, *own_examples])
-    _require_some(counts, "matched")
-    return agents, counts, examples
-
-
-def _require_some(counts: Counter[str], stage: str) -> None:
-    if not counts["found"]:
+def _require_some(trips: Sequence[Trip], streets: Streets) -> None:
+    counts = trip_counts(trips)
+    if counts["found"] == counts[SHORT]:
         raise SmtomError(
             "The traces hold no trip: nobody moves far between two stays. Lower --stay-metres, or "
             "raise --stay-minutes if the fixes are further apart in time than that."
         )
-    if not counts[stage]:
-        reasons = (f"{counts[r]:,} {r}" for r in (_OFF_MAP, _OFF_STREETS, _ROUND) if counts[r])
-        raise SmtomError(f"No trip is left of {counts['found']:,}: {', '.join(reasons)}.")
-
-
-def _shared(agents: _Agents, counts: Counter[str], *, drop: bool) -> tuple[_Agents, pd.DataFrame]:
-    """The trips to go on with, and how many each pair of agents has in common."""
-    owners = defaultdict(list)
-    for trips in agents:
-        for trip in trips:
-            owners[trip.signature].append(trip.agent)
-    pairs = Counter(pair for names in owners.values() for pair in combinations(names, 2))
-    table = pd.DataFrame(
-        [(*pair, count) for pair, count in pairs.most_common()], columns=["agent", "other", "trips"]
-    )
-    copies = sum(len(names) - 1 for names in owners.values())
-    if drop:
-        counts[_COPY] = copies
-        return [[t for t in own if owners[t.signature][0] == t.agent] for own in agents], table
-    if copies:
-        warnings.warn(
-            f"{copies:,} trips are also another agent's, fix for fix, as between {table.agent[0]} "
-            f"and {table.other[0]}. That flatters held-out scores. --drop-shared keeps just one.",
-            SmtomWarning,
-            stacklevel=3,
+    if not counts[KEPT]:
+        why = ", ".join(f"{n:,} {what}" for what, n in Counter(t.outcome for t in trips).items())
+        raise SmtomError(
+            f"No trip is left of {len(trips):,}: {why}. {_wrong_way(trips, streets)}".strip()
         )
-    return agents, table
 
 
-def _found(streets: Streets, agents: _Agents, count: int, radius: float, held: float) -> Places:
+def _wrong_way(trips: Sequence[Trip], streets: Streets) -> str:
+    """Two sentences on the first trip that is left out for going the wrong way, if one is."""
+    for trip in trips:
+        if trip.outcome == WRONG_WAY and trip.match and trip.match.wrong_way:
+            street = against_one_way(streets, trip.match.wrong_way)
+            return f"Agent {trip.agent} goes {street} at {trip.time}. Use a map for walking."
+    return ""
+
+
+def _warn_of_losses(trips: Sequence[Trip], tally: Tally, streets: Streets) -> None:
+    """Name what counts alone would not show."""
+    texts = []
+    if count := trip_counts(trips)[WRONG_WAY]:
+        example = _wrong_way(trips, streets)
+        texts.append(f"Trips that go the wrong way are left out: {count:,}. {example}")
+    if gone := sorted(tally.fixes.keys() - {trip.agent for trip in kept_trips(trips)}):
+        some = f"{len(gone):,} of the {len(tally.fixes):,} agents"
+        texts.append(f"No trip is left of {some}: {listed(gone, 10)}.")
+    for text in texts:
+        warnings.warn(text, SmtomWarning, stacklevel=3)
+
+
+def _found(
+    streets: Streets, agents: list[list[Trip]], count: int, radius: float, held: float
+) -> Places:
     """Places from the ends of trips, of which none is among an agent's last in the final log.
 
     That log lacks the trips that end in the place where they began, so its held-out share may
@@ -255,13 +251,14 @@ def _found(streets: Streets, agents: _Agents, count: int, radius: float, held: f
         usable = allowed
 
 
-def _is_round(places: Places, trip: Matched) -> bool:
+def _is_round(places: Places, trip: Trip) -> bool:
     return bool(0 <= places.at_node[trip.path[0]] == places.at_node[trip.path[-1]])
 
 
-def _records(world: World, trips: Sequence[Matched]) -> list[dict[str, Any]]:
+def _records(world: World, trips: Sequence[Trip]) -> list[dict[str, Any]]:
     ids, places, numbers, records = world.streets.json_ids, world.places, Counter[str](), []
-    for agent, time, path, _ in trips:
+    for trip in trips:
+        agent, time, path = trip.agent, trip.time, trip.path
         record = {"agent_id": agent, "episode_idx": numbers[agent], "time": time}
         record |= {"goal_poi": places.ids[places.at_node[path[-1]]]}
         records.append(record | {"path": [ids[node] for node in path]})
@@ -270,7 +267,7 @@ def _records(world: World, trips: Sequence[Matched]) -> list[dict[str, Any]]:
 
 
 def _write(out: Path, world: World, records: Sequence[Mapping[str, Any]]) -> None:
-    graph, toml, log = (out / name for name in ("world.graphml", "world.toml", "log.jsonl"))
+    graph, toml, log = (out / name for name in _FILES)
     with files.atomic_together([graph, toml, log]) as scratch:
         write_graphml(world.streets, scratch[graph])
         scratch[toml].write_text(world_text(world, graph.name), "utf-8")

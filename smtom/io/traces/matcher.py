@@ -5,10 +5,15 @@ with scale σ, but for a heavy tail that allows for paths that the map lacks. A 
 states costs |route − straight| / β: the way along the streets should be about as long as the
 straight line between the fixes. Viterbi's algorithm finds the cheapest sequence, and may pass over
 a fix at a fixed cost, as an outlier. Costs are negative log densities.
+
+Where that sequence fits badly and the map has one-way streets, the fixes are matched again with
+those open both ways. So a walker is found against the traffic, and is not sent round the block.
 """
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +37,9 @@ _LAGS = 2  # A move passes over fewer fixes than this.
 _BREAK = 100.0  # That of starting afresh, where no likely route joins two fixes.
 _BRIDGE = 1000.0  # The metres of detour that may join them all the same.
 _WINDOW = 7  # Fixes, against whose median a wild one stands out.
+_WRONG_WAY = 1.0  # The cost of a fix against a one-way street, where that is allowed.
+_CLEARLY = 15.0  # The cost that going against one must save, beyond 1 for each fix.
+_ASTRAY = 5.0  # The σ from the wrong way, beyond which the right way is another route.
 _BLOCK = 128  # Fixes whose routes are searched together.
 _BEGAN, _BROKE = -1, -2  # In place of the state that a state was reached from.
 
@@ -40,12 +48,17 @@ class Match(NamedTuple):
     """Where a trace went.
 
     Attributes:
-        path: [step] nodes, each joined to the next by an edge; none if no fix is near a street.
+        path: [step] nodes; none if no fix is near a street. An edge leads from each to the next,
+            unless the trace goes the wrong way along it.
         share: of the trace's fixes, once thinned, those that lie along the path.
+        gap: the mean metres from those fixes to the path, with ten times the noise for any other.
+        wrong_way: the first two nodes between which it goes against a one-way street.
     """
 
     path: np.ndarray
     share: float
+    gap: float
+    wrong_way: tuple[int, int] | None = None
 
 
 class _States(NamedTuple):
@@ -53,6 +66,7 @@ class _States(NamedTuple):
 
     edge: np.ndarray
     along: np.ndarray  # Metres from the edge's first node.
+    gap: np.ndarray  # Metres from the fix.
     cost: np.ndarray
 
 
@@ -73,7 +87,9 @@ class Matcher:
     ) -> None:
         self.streets, self.noise = streets, noise
         lines = list(streets.metres[np.column_stack([streets.sources, streets.targets])])
-        for edge, positions in curves:
+        self._curves = dict(curves)
+        self._toll = np.zeros(len(lines))  # [edge] the cost of a fix for lying on it.
+        for edge, positions in self._curves.items():
             lines[edge] = streets.to_metres(positions)
         self._edge, self._from, self._span = _pieces(lines)
         length = np.hypot(*self._span.T)
@@ -96,9 +112,46 @@ class Matcher:
         metres = metres[thin(metres, 2 * self.noise)]
         near = metres[self.near(metres, _REACH * self.noise)]
         if not len(near):
-            return Match(np.empty(0, np.int64), 0.0)
+            return Match(np.empty(0, np.int64), 0.0, _REACH * self.noise)
+        match, regret = self._match(near, len(metres))
+        if self.streets.two_way or _worst_stretch(regret) < _CLEARLY:
+            return match
+        free, free_regret = self._both_ways._match(near, len(metres))
+        wrong = np.flatnonzero(self.streets.edges(free.path) < 0)
+        if not len(wrong) or _worst_stretch(regret - free_regret) < _CLEARLY:
+            return match
+        walked = np.vstack([near, self.streets.metres[free.path]])
+        astray = KDTree(walked).query(self.streets.metres[match.path])[0].max()
+        if astray < _ASTRAY * self.noise and match.share > 0.9 * free.share:
+            return match  # It is on the other side of the same road.
+        return free._replace(wrong_way=(int(free.path[wrong[0]]), int(free.path[wrong[0] + 1])))
+
+    @cached_property
+    def _both_ways(self) -> "Matcher":
+        """A matcher for the same map, on which one-way streets can be taken either way."""
+        one_way = self.streets
+        graph = csr_array(one_way.graph.maximum(one_way.graph.T))
+        graph.sort_indices()
+        streets, curves = replace(one_way, graph=graph), []
+        ends = np.column_stack([streets.sources, streets.targets])
+        ahead, back = one_way.edges(ends)[:, 0], one_way.edges(ends[:, ::-1])[:, 0]
+        for edge, (own, other) in enumerate(zip(ahead.tolist(), back.tolist(), strict=True)):
+            if (line := self._curves.get(other if own < 0 else own)) is not None:
+                curves.append((edge, line[::-1] if own < 0 else line))
+        matcher = Matcher(streets, curves, noise=self.noise)
+        matcher._toll[ahead < 0] = _WRONG_WAY
+        return matcher
+
+    def _match(self, near: np.ndarray, count: int) -> tuple[Match, np.ndarray]:
+        """The match of those of `count` fixes that are near a street.
+
+        Also [fix] what each costs beyond lying on its nearest edge.
+        """
         states = self._states(near)
-        fixes, chosen, afresh = _viterbi(states.cost, self._moves(near, states))
+        fixes, chosen, afresh, so_far = _viterbi(states.cost, self._moves(near, states))
+        paid = np.interp(np.arange(len(near)), fixes, so_far)
+        regret = np.diff(paid, prepend=paid[0]) - states.cost[:, 0]
+        regret[: fixes[0]] = regret[fixes[-1] + 1 :] = _OUTLIER
         edges, along = states.edge[fixes, chosen], states.along[fixes, chosen]
         straight = np.linalg.norm(np.diff(near[fixes], axis=0), axis=1)
         path, first, last = self._path(edges, self._longest(straight) + _BRIDGE * afresh[1:])
@@ -106,7 +159,9 @@ class Matcher:
         begins_late = along[first] > self._length[edges[first]] / 2
         ends_early = along[last] < self._length[edges[last]] / 2
         trimmed = path[int(begins_late) : len(path) - int(ends_early)] or path[:1]
-        return Match(np.array(trimmed, np.int64), (last - first + 1) / len(metres))
+        gaps = states.gap[fixes, chosen][first : last + 1]
+        gap = (gaps.sum() + _REACH * self.noise * (count - len(gaps))) / count
+        return Match(np.array(trimmed, np.int64), len(gaps) / count, float(gap)), regret
 
     def _states(self, metres: np.ndarray) -> _States:
         """The nearest point of each of the nearest edges."""
@@ -117,6 +172,7 @@ class Matcher:
         fraction = ((offset * span).sum(-1) / squared).clip(0, 1)
         gap = np.linalg.norm(offset - fraction[..., None] * span, axis=-1) / self.noise
         cost = gap.clip(max=_CORE) ** 2 / 2 + 2 * np.log(gap.clip(min=_CORE) / _CORE)
+        cost += self._toll[self._edge[piece]]
         along = self._along[piece] + fraction * np.sqrt(squared)
 
         rows = np.arange(len(metres))[:, None]
@@ -124,7 +180,8 @@ class Matcher:
         edge, along, cost = self._edge[piece][rows, order], along[rows, order], cost[rows, order]
         cost[:, 1:][edge[:, 1:] == edge[:, :-1]] = np.inf
         best = cost.argsort(axis=1, kind="stable")[:, :_STATES]
-        return _States(edge[rows, best], along[rows, best], cost[rows, best])
+        gap = self.noise * gap[rows, order]
+        return _States(*(values[rows, best] for values in (edge, along, gap, cost)))
 
     def _moves(self, metres: np.ndarray, states: _States) -> Iterator[np.ndarray]:
         """For each fix, [lag, earlier state, state] the cost of coming from 1, 2, … fixes back."""
@@ -221,9 +278,15 @@ def _steadied(metres: np.ndarray, noise: float) -> np.ndarray:
     middle = median_filter(metres, size=(_WINDOW, 1), mode="nearest")
     away = np.linalg.norm(metres - middle, axis=1)
     steps = np.linalg.norm(np.diff(metres, axis=0, prepend=metres[:1]), axis=1)
-    pace = median_filter(steps, size=2 * _WINDOW + 1, mode="mirror")
+    pace = median_filter(steps[:, None], size=(2 * _WINDOW + 1, 1), mode="mirror")[:, 0]
     jitter = (away < 5 * noise) & (pace < 3 * noise)
     return np.where(jitter[:, None], middle, metres)[away <= _REACH * noise + 3 * pace]
+
+
+def _worst_stretch(costs: np.ndarray) -> float:
+    """The most by which the costs [fix] of some fixes in a row exceed 1 each."""
+    total = np.append(0, costs - 1).cumsum()
+    return float((total - np.minimum.accumulate(total)).max())
 
 
 def _pieces(lines: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -239,8 +302,8 @@ def _pieces(lines: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return owner[segments][segment], points[segments][segment] + part[:, None] * span, span
 
 
-def _viterbi(cost: np.ndarray, moves: Iterable[np.ndarray]) -> np.ndarray:
-    """[3, used] the cheapest sequence: its fixes, their states, and 1 where it starts afresh.
+def _viterbi(cost: np.ndarray, moves: Iterable[np.ndarray]) -> tuple[np.ndarray, ...]:
+    """The cheapest sequence [used]: fixes, states, 1 where it starts afresh, and the cost so far.
 
     Args:
         cost: [fix, state].
@@ -265,7 +328,8 @@ def _viterbi(cost: np.ndarray, moves: Iterable[np.ndarray]) -> np.ndarray:
         how = int(came_from[fix, state])
         chosen.append((fix, state, how == _BROKE))
         if how == _BEGAN:
-            return np.array(chosen[::-1]).T
+            fixes, states, afresh = np.array(chosen[::-1]).T
+            return fixes, states, afresh, total[fixes + _LAGS, states]
         if how == _BROKE:
             fix, state = fix - 1, int(total[fix - 1 + _LAGS].argmin())
         else:

@@ -1,8 +1,9 @@
 """Whole traces as paths on a map."""
 
 import warnings
-from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import networkx as nx
@@ -15,11 +16,19 @@ from smtom.errors import SmtomError, SmtomWarning
 from smtom.io.maps.graphml import MapSource, graphml_graph, read_map
 from smtom.io.maps.graphs import from_networkx
 from smtom.io.maps.osm import extract_graph
+from smtom.io.times import iso
+from smtom.io.traces.cleaning import recordings
+from smtom.io.traces.formats import Reading
 from smtom.io.traces.matcher import NOISE, Match, Matcher
-from smtom.io.traces.reading import Sources, Trace, read_traces
+from smtom.io.traces.reading import Tally, Trace, read_traces, reasons
+from smtom.io.traces.sources import Sources
 from smtom.workers import SERIAL, Workers
 
 LEAST_SHARE = 0.5  # Of a trace's fixes, that must lie along its path for it to count as matched.
+_PAUSE = 600.0  # Seconds.
+_STILL = "in recordings that go nowhere"
+_NAMED = 10  # Agents in a warning.
+_COLUMNS = ["agent_id", "source", "fixes", "share", "metres", "path", "time"]
 _CURVE_GAP = 20.0  # Metres. A geometry that ends further from its edge's nodes is not that edge's.
 
 
@@ -29,43 +38,94 @@ def match_traces(
     graph: MapSource | None = None,
     osm: Path | str | None = None,
     timezone: str | None = None,
+    utc: bool = False,
+    date_order: str | None = None,
     noise: float = NOISE,
     columns: Mapping[str, str] | None = None,
     workers: Workers = SERIAL,
 ) -> pd.DataFrame:
-    """Match each trace, which is one agent's fixes in one file, to one path on a map.
+    """Match each recording to one path on a map.
+
+    A recording is one agent's fixes in one file, up to a pause of ten minutes. If the fixes are
+    usually over a minute apart, a pause is ten times as long as that.
 
     Args:
-        traces: GPX, CSV or PLT files, folders of them, a data frame or a list of dictionaries.
+        traces: files of GPX, CSV, Parquet, GeoJSON or PLT, folders of them, a data frame or a list
+            of dictionaries.
         graph: the map, as GraphML or a NetworkX graph.
         osm: the map, as an OpenStreetMap XML extract.
-        timezone: that of times without an offset, such as "Europe/Paris".
+        timezone: the local one, such as "Europe/Paris". Times without an offset are in it.
+        utc: times without an offset are in UTC instead.
+        date_order: "day-first" or "month-first", for a file whose dates are all like 03/04/2024.
         noise: the usual metres between a fix and its street.
         columns: your own headings for some fields, as in {"agent": "device"}.
+        workers: where the recordings are matched.
 
     Returns:
-        A row for each trace: `agent_id`, `source`, `fixes`, the `share` of them that lie along
-        the path, its `metres`, and the `path` itself as the map's node ids.
+        A row for each recording: `agent_id`, `source`, `fixes`, the `share` of them that lie along
+        the path, its `metres`, the `path` itself as the map's node ids, and the `time` it began.
     """
-    matcher = load_matcher(graph, osm, noise)
-    streets = matcher.streets
-    read = read_traces(traces, streets, Counter(), timezone=timezone, columns=columns, by_file=True)
-
-    def match_one(trace: Trace) -> tuple[str, str, int, Match]:
-        return trace.agent, trace.source, len(trace.metres), matcher(trace.metres)
-
+    matcher, tally = load_matcher(graph, osm, noise), Tally()
+    streets, how = matcher.streets, Reading(noise, timezone, utc, date_order, columns)
+    read = read_traces(
+        traces, streets, how, tally, pause=_PAUSE, by_file=True, but=paths(graph, osm)
+    )
     rows = []
-    for agent, source, fixes, (path, share) in workers.map(match_one, ((t,) for t in read)):
-        if share < LEAST_SHARE:
-            warnings.warn(
-                f"{source}, agent {agent}: only {share:.0%} of its fixes lie along its path. Does "
-                "the map cover the trace, and have its streets?",
-                SmtomWarning,
-                stacklevel=2,
-            )
-        metres = float(streets.lengths[streets.edges(path)].sum())
-        rows.append((agent, source, fixes, share, metres, [streets.own_ids[n] for n in path]))
-    return pd.DataFrame(rows, columns=["agent_id", "source", "fixes", "share", "metres", "path"])
+    for agent, source, matches, still in workers.map(partial(_matches, matcher), zip(read)):
+        tally.of(agent)[_STILL] += still
+        for time, fixes, match in matches:
+            _warn_of(match, streets, f"{source}, agent {agent}" + (f", at {time}" if time else ""))
+            ahead, back = streets.edges(match.path), streets.edges(match.path[::-1])[::-1]
+            metres = float(streets.lengths[np.where(ahead < 0, back, ahead)].sum())
+            path = [streets.own_ids[node] for node in match.path]
+            rows.append((agent, source, fixes, match.share, metres, path, time))
+    lost = [f"{agent}: {text}" for agent, own in tally.fixes.items() if (text := reasons(own))]
+    if lost:
+        more = [f"There are {len(lost) - _NAMED:,} more agents."] if len(lost) > _NAMED else []
+        _warn("\n".join(["Some fixes were left out.", *lost[:_NAMED], *more]))
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def paths(*given: object) -> list[Path]:
+    """Those of some arguments that are files or folders."""
+    return [Path(one) for one in given if isinstance(one, str | Path)]
+
+
+def _matches(
+    matcher: Matcher, trace: Trace
+) -> tuple[str, str, list[tuple[str | None, int, Match]], int]:
+    """A trace's agent and file, its recordings' matches, and the fixes of those that go nowhere."""
+    waits, matches = np.diff(trace.seconds), []
+    pause = max(_PAUSE, 10 * np.median(waits)) if len(waits) > 2 else _PAUSE
+    for first, end in pairwise(recordings(trace.seconds, pause)):
+        began = trace.seconds[first], trace.offsets[first]
+        time = None if np.isnan(began[0]) else iso(*began)
+        matches.append((time, end - first, matcher(trace.metres[first:end])))
+    moving = [(t, n, match) for t, n, match in matches if n > 1 and len(match.path) != 1]
+    kept = moving or matches[:1]
+    return trace.agent, trace.source, kept, len(trace.seconds) - sum(n for _, n, _ in kept)
+
+
+def against_one_way(streets: Streets, nodes: tuple[int, int]) -> str:
+    """The words that name a street which was taken the wrong way."""
+    return "against the one-way street from node {} to {}".format(*(streets.ids[n] for n in nodes))
+
+
+def _warn_of(match: Match, streets: Streets, where: str) -> None:
+    if match.wrong_way:
+        _warn(
+            f"{where}: the trace goes {against_one_way(streets, match.wrong_way)}, and so does "
+            "its path. A log may not: use a map for walking."
+        )
+    if match.share < LEAST_SHARE:
+        _warn(
+            f"{where}: only {match.share:.0%} of its fixes lie along its path. Does the map cover "
+            "the trace, and have its streets?"
+        )
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, SmtomWarning, stacklevel=3)
 
 
 def load_matcher(graph: MapSource | None, osm: Path | str | None, noise: float) -> Matcher:

@@ -1,24 +1,33 @@
-"""Traces, one at a time and in order of time, from fixes in any order."""
+"""Clean traces, one at a time and in order of time, from fixes in any order."""
 
-import os
 import warnings
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, TypeAlias
+from tempfile import TemporaryFile, gettempdir
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from smtom.bdi.maps.places import FARTHEST_SNAP
 from smtom.bdi.maps.streets import Streets
 from smtom.errors import SmtomError, SmtomWarning
-from smtom.io.fields import Columns
-from smtom.io.tables import Source
-from smtom.io.times import in_zone, zone_named
-from smtom.io.traces.formats import files_under, read_fixes
+from smtom.io.tables import NOT_READ, MissingColumn
+from smtom.io.times import Clock, in_zone, zone_named
+from smtom.io.traces.cleaning import OFTEN, SHORTEST_JUMP, wild_fixes, zigzags
+from smtom.io.traces.formats import SUFFIXES, Batch, Reading, read_fixes, suffix_of
+from smtom.io.traces.sources import Listed, Sources, list_sources, two_owners
 
-Sources: TypeAlias = "Source | Iterable[Path | str]"
+READ, _INCOMPLETE, _REPEATED = "read", "without a time or a position", "at the time of another"
+_TWICE, _INACCURATE = "in the hour that the clocks repeat", "marked as inaccurate"
+WILD = "too far from those around them"
+_FIX_COUNTS = (READ, _INCOMPLETE, _REPEATED, _TWICE, _INACCURATE, WILD)
+_CLOCK_SET = 316_051_200  # Seconds, to 7 January 1980. A clock that is not set shows less.
+_MANY_ZIGZAGS = 0.25  # Of the fixes.
+_NO_FIX, _OTHER_KIND = "it holds no fix.", "its name is not that of a trace."
+_NAMED = 5  # Files in a warning.
 
 
 class Trace(NamedTuple):
@@ -26,7 +35,7 @@ class Trace(NamedTuple):
 
     Attributes:
         source: the first file that they came from.
-        seconds: [fix] since 1970 began in UTC.
+        seconds: [fix] since 1970 began in UTC. All are NaN in a track that has no times.
         offsets: [fix] the seconds by which the local clock is ahead of UTC.
         metres: [fix, 2] on the plane of the map's `metres`.
     """
@@ -38,48 +47,69 @@ class Trace(NamedTuple):
     metres: np.ndarray
 
 
+@dataclass
+class Tally:
+    """What reading has left out.
+
+    Attributes:
+        files: why each file of a folder that gave no fix gave none.
+        fixes: for each agent, how many were "read", and how many were left out for each reason.
+    """
+
+    files: dict[str, str] = field(default_factory=dict)
+    fixes: dict[str, Counter[str]] = field(default_factory=dict)
+
+    def of(self, agent: str) -> Counter[str]:
+        """One agent's counts."""
+        return self.fixes.setdefault(agent, Counter(dict.fromkeys(_FIX_COUNTS, 0)))
+
+    def total(self) -> Counter[str]:
+        """The counts of all agents together."""
+        return Counter(
+            {what: sum(own[what] for own in self.fixes.values()) for what in _FIX_COUNTS}
+        )
+
+
 def read_traces(
     sources: Sources,
     streets: Streets,
-    counts: Counter[str],
+    how: Reading,
+    tally: Tally,
     *,
-    timezone: str | None = None,
-    columns: Columns | None = None,
+    pause: float,
     by_file: bool = False,
+    but: Collection[Path] = (),
 ) -> Iterator[Trace]:
     """Each agent's trace, in order of name. Fixes wait on disk, so only one trace is in memory.
 
     Args:
-        counts: is told how many fixes were "read", and how many were left out for each reason.
-        by_file: give an agent a trace for each file that it is in.
+        pause: the seconds without a fix that end a recording.
+        by_file: give an agent a trace for each file, and for each track of GPX that lacks times.
+        but: files and folders to pass over within a folder.
     """
-    zone, any_on_map, example = zone_named(timezone), False, None
-    with TemporaryDirectory(prefix="smtom-") as folder:
-        waiting: dict[tuple[str, str], tuple[Path, str]] = {}
-        for source, unnamed in _listed(sources):
-            name = str(source) if isinstance(source, Path) else "The traces"
-            for agent, fixes in read_fixes(source, unnamed, columns):
-                key = agent, name if by_file else ""
-                kept, _ = waiting.setdefault(key, (Path(folder, str(len(waiting))), name))
-                with kept.open("ab") as file:
-                    fixes.tofile(file)
-        for (agent, _), (kept, name) in sorted(waiting.items()):
-            where = f"{name}, agent {agent}"
-            fixes = _usable(np.fromfile(kept).reshape(-1, 4), counts)
+    zone_named(how.timezone)  # These refuse a wrong name before the work starts.
+    Clock(date_order=how.date_order)
+    listed, any_on_map, example = list_sources(sources, but), False, None
+    with _spool() as spool:
+        _gather(listed, how, spool, tally, by_file=by_file)
+        for (agent, _, untimed), name, fixes in spool.traces():
+            counts, where = tally.of(agent), f"{name}, agent {agent}"
+            fixes = _usable(fixes, how, counts, where, timed=not untimed)
             if not len(fixes):
                 continue
-            fixes[:, :2] = in_zone(fixes[:, :2], zone, where)
-            if not len(fixes := fixes[~np.isnan(fixes[:, 0])]):
-                continue
-            fixes = _in_order(fixes, counts, where)
-            metres, example = _on_plane(streets, fixes[:, 2:]), fixes[len(fixes) // 2, 2:]
+            metres, example = _on_plane(streets, fixes[:, 2:4]), fixes[len(fixes) // 2, 2:4].copy()
             on_map = _any_on_map(streets, metres)
-            if not on_map and _any_on_map(streets, _on_plane(streets, fixes[:, :1:-1])):
+            if not on_map and _any_on_map(streets, _on_plane(streets, fixes[:, 3:1:-1])):
                 raise SmtomError(f"{where}: latitude and longitude are swapped. Exchange them.")
             any_on_map |= on_map
-            yield Trace(agent, name, fixes[:, 0], fixes[:, 1], metres)
+            seconds, offsets = fixes[:, 0], fixes[:, 1]
+            if untimed:
+                yield Trace(agent, name, np.full(len(seconds), np.nan), offsets, metres)
+            else:
+                kept = _clean(seconds, metres, how.noise, pause, counts, where)
+                yield Trace(agent, name, seconds[kept], offsets[kept], metres[kept])
     if example is None:
-        raise SmtomError("The traces have no fix with both a time and a position.")
+        raise SmtomError(_nothing_usable(tally))
     if not any_on_map:
         lon, lat = streets.to_degrees(streets.position.mean(axis=0))
         raise SmtomError(
@@ -88,41 +118,161 @@ def read_traces(
         )
 
 
-def _listed(sources: Any) -> list[tuple[Source, str]]:
-    """Each file or table, with the name of its agent if its rows name none."""
-    if isinstance(sources, str | os.PathLike):
-        return [*files_under(Path(sources))]
-    if hasattr(sources, "itertuples") or isinstance(sources, Mapping):
-        return [(sources, "agent")]
-    items = list(sources)
-    if all(isinstance(item, str | os.PathLike) for item in items):
-        return [found for item in items for found in files_under(Path(item))]
-    return [(items, "agent")]
+def reasons(counts: Counter[str]) -> str:
+    """Why fixes were left out, as in "3 marked as inaccurate"."""
+    return ", ".join(f"{n:,} {reason}" for reason, n in counts.items() if n and reason != READ)
 
 
-def _usable(fixes: np.ndarray, counts: Counter[str]) -> np.ndarray:
-    """Those of fixes [fix, 4] that have a time and a position."""
-    counts["read"] += len(fixes)
-    whole = fixes[np.isfinite(fixes[:, 0]) & (np.abs(fixes[:, 2:]) <= [180, 90]).all(axis=1)]
-    counts["without a time or a position"] += len(fixes) - len(whole)
-    return whole
+_Key = tuple[str, str, int]  # An agent, perhaps a file, and perhaps a track without times, from 1.
 
 
-def _in_order(fixes: np.ndarray, counts: Counter[str], where: str) -> np.ndarray:
-    """One of fixes [fix, 4] for each time. Which one does not depend on their order."""
-    fixes = fixes[np.lexsort(fixes.T[::-1])]
-    change = np.diff(fixes, axis=0, prepend=np.nan)
-    repeated = change[:, 0] == 0
-    counts["at the time of another"] += int(repeated.sum())
-    if (clashing := int((repeated & change[:, 2:].any(axis=1)).sum())) > len(fixes) / 3:
-        warnings.warn(
-            f"{where}: {clashing:,} of {len(fixes):,} fixes have the time of another but not its "
-            "position, and are left out. Have the times lost their seconds? If these are several "
-            "agents, name their column with --column agent=HEADING.",
-            SmtomWarning,
-            stacklevel=2,
+class _Spool:
+    """Fixes on disk, in a file that has no name and so cannot outlive the process."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._names = file, dict[_Key, str]()
+        self._parts = defaultdict[_Key, list[tuple[int, int]]](list)
+
+    def add(self, key: _Key, name: str, fixes: np.ndarray) -> None:
+        self._names.setdefault(key, name)
+        self._parts[key].append((self._file.tell(), fixes.nbytes))
+        left = memoryview(fixes.tobytes())
+        try:
+            while left:
+                left = left[self._file.write(left) :]
+        except OSError as error:
+            raise SmtomError(
+                f"The temporary folder {gettempdir()} cannot hold the fixes ({error.strerror}), "
+                "which take 40 bytes each. Make room, or name another in the variable TMPDIR."
+            ) from error
+
+    def traces(self) -> Iterator[tuple[_Key, str, np.ndarray]]:
+        """Each key in order, with the first file that had it and all of its fixes [fix, 5]."""
+        for key in sorted(self._parts):
+            yield key, self._names[key], np.concatenate([*map(self._part, self._parts[key])])
+
+    def _part(self, part: tuple[int, int]) -> np.ndarray:
+        self._file.seek(part[0])
+        return np.frombuffer(self._file.read(part[1])).reshape(-1, 5)
+
+
+@contextmanager
+def _spool() -> Iterator[_Spool]:
+    with TemporaryFile(prefix="smtom-", buffering=0) as file:
+        yield _Spool(file)
+
+
+def _gather(
+    listed: Sequence[Listed], how: Reading, spool: _Spool, tally: Tally, *, by_file: bool
+) -> None:
+    """Put the fixes of every source on disk, under their agents."""
+    owners: dict[str, Listed] = {}
+    for one in listed:
+        for number, (agent, fixes, is_track) in enumerate(_batches(one, how, tally), start=1):
+            if agent is None:
+                first = owners.setdefault(agent := one.owner.name, one)
+                if first.owner != one.owner and not by_file:
+                    raise two_owners(agent, Path(first.name), Path(one.name))
+            untimed = by_file and is_track and np.isnan(fixes[:, 0]).mean() > 0.5
+            spool.add((agent, one.name if by_file else "", number * untimed), one.name, fixes)
+    named = [f"{name}: {why}" for name, why in tally.files.items() if why != _OTHER_KIND]
+    if len(named) > _NAMED:
+        named[_NAMED:] = [f"There are {len(named) - _NAMED:,} more."]
+    if len(tally.files) == len(listed):
+        why = named or [f"No file's name ends in {', '.join(SUFFIXES[:7])} or .geojson."]
+        raise SmtomError("\n".join(["No trace was found.", *why]))
+    if named:
+        text = "\n".join(["These files were passed over:", *named])
+        warnings.warn(text, SmtomWarning, stacklevel=2)
+
+
+def _batches(one: Listed, how: Reading, tally: Tally) -> Iterator[Batch]:
+    """A source's fixes. In a folder, a file that is no trace is noted, and stops nothing."""
+    why, is_empty = _NO_FIX, True
+    suffix = suffix_of(Path(one.name))
+    try:
+        if one.in_folder and suffix not in SUFFIXES:
+            why = _OTHER_KIND
+        elif not one.in_folder or Path(one.name).stat().st_size:
+            for batch in read_fixes(one.source, how):
+                if len(batch.fixes):
+                    is_empty = False
+                    yield batch
+    except SmtomError as error:
+        may_be_other = isinstance(error, MissingColumn) or suffix in (".txt", ".json", *NOT_READ)
+        if not (one.in_folder and is_empty and may_be_other):
+            raise
+        why = str(error).removeprefix(one.name).lstrip(",: ")
+    if is_empty:
+        tally.files[one.name] = why
+
+
+def _usable(
+    fixes: np.ndarray, how: Reading, counts: Counter[str], where: str, *, timed: bool
+) -> np.ndarray:
+    """Those of fixes [fix, 5] that can be placed in space and time, in order and once each."""
+
+    def without(reason: str, lost: np.ndarray) -> np.ndarray:
+        counts[reason] += int(lost.sum())
+        return fixes[~lost] if lost.any() else fixes
+
+    counts[READ] += len(fixes)
+    # A receiver that has no position may write 0, 0.
+    placed = (np.abs(fixes[:, 2:4]) <= [180, 90]).all(axis=1) & fixes[:, 2:4].any(axis=1)
+    fixes = without(_INCOMPLETE, ~placed | (timed & ~(fixes[:, 0] >= _CLOCK_SET)))
+    fixes = without(_INACCURATE, fixes[:, 4] > SHORTEST_JUMP * how.noise)
+    if not (timed and len(fixes)):
+        return fixes
+    fixes[:, :2] = in_zone(fixes[:, :2], zone_named(how.timezone), where)
+    fixes = without(_TWICE, np.isnan(fixes[:, 0]))
+    fixes[:, 0] = _with_seconds(fixes[:, 0])
+    if (np.diff(fixes[:, 0]) > 0).all():
+        return fixes
+    fixes = fixes[np.lexsort(fixes.T[3::-1])]
+    change = np.diff(fixes[:, [0, 2, 3]], axis=0, prepend=np.nan)
+    return without(_REPEATED, np.abs(change).sum(axis=1) == 0)
+
+
+def _with_seconds(seconds: np.ndarray) -> np.ndarray:
+    """Times [fix] in a file's order. If a spreadsheet cut them to minutes, each is spread out."""
+    if (seconds % 60).any() or len(set(np.sign(np.diff(seconds))) - {0}) != 1:
+        return seconds
+    forwards = slice(None, None, 1 if seconds[0] < seconds[-1] else -1)
+    _, first, minute, count = np.unique_all(seconds[forwards])
+    rank = np.arange(len(seconds)) - first[minute]
+    return (seconds[forwards] + 60 * rank / count[minute])[forwards]
+
+
+def _clean(
+    seconds: np.ndarray,
+    metres: np.ndarray,
+    noise: float,
+    pause: float,
+    counts: Counter[str],
+    where: str,
+) -> np.ndarray:
+    """The fixes that are not wild, one for each time. A trace that keeps jumping is refused."""
+    turns = len(zigzags(seconds, metres, noise))
+    if turns >= max(OFTEN, _MANY_ZIGZAGS * len(seconds)):
+        raise SmtomError(
+            f"{where}: the trace leaps to and fro {turns:,} times in {len(seconds):,} fixes, as "
+            "several people's do together. Name the column that tells them apart with --column "
+            "agent=HEADING, or give each person's files a folder. If it is one person's, with "
+            "coarse positions, raise --noise."
         )
-    return fixes[~repeated]
+    tame = np.flatnonzero(~wild_fixes(seconds, metres, noise, pause))
+    kept = tame[np.diff(seconds[tame], prepend=np.nan) != 0]
+    counts[WILD] += len(seconds) - len(tame)
+    counts[_REPEATED] += len(tame) - len(kept)
+    return kept
+
+
+def _nothing_usable(tally: Tally) -> str:
+    counts = tally.total()
+    mend = "A fix needs a date, a time of day and a position."
+    if counts[_INACCURATE]:
+        mend = "Raise --noise to a tenth of the accuracy that will do."
+    return f"None of the {counts[READ]:,} fixes can be used: {reasons(counts)}. {mend}"
 
 
 def _on_plane(streets: Streets, degrees: np.ndarray) -> np.ndarray:

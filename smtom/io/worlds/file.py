@@ -29,6 +29,7 @@ from smtom.io.worlds.tomlfile import TomlFile, suggestion
 from smtom.io.worlds.weights import read_weights, write_weights
 
 _Listed = tuple[list[Entry], Path | str]  # Places, and what messages call their source.
+_SHAPES_AND_UNITS = 3  # Before this format a shape is its centroid, and a wrong unit only warns.
 
 
 def load_world(
@@ -158,6 +159,7 @@ def _beside(file: TomlFile, key: str) -> Path:
 def _places(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> Places:
     listed = file.content.get("places")
     source: Path | str = file.path
+    is_earlier = format_of(file) < _SHAPES_AND_UNITS
     if file.content.get("map") is False:
         if graph is not None or given is not None:
             raise file.error(["map"], "this world has no map, so it takes no other map or places.")
@@ -168,6 +170,8 @@ def _places(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> P
             return locate(entries, read_map(graph), source)
     elif isinstance(listed, str):
         entries = read_places(source := _beside(file, "places"))
+        if is_earlier:
+            entries = [entry.as_point() for entry in entries]
     elif isinstance(listed, list):
         entries = [
             Entry.parse(file.where("places", row, "id"), file.table(["places", row], COLUMNS))
@@ -182,7 +186,7 @@ def _places(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> P
     if graph is not None and all(entry.degrees or entry.geometry for entry in entries):
         return locate(entries, read_map(graph), source, by_position=True)
     if "map" in file.content:
-        places = locate(entries, read_graphml(_beside(file, "map")), source)
+        places = locate(entries, read_graphml(_beside(file, "map"), lenient=is_earlier), source)
     elif graph is not None:
         return locate(entries, read_map(graph), source)
     else:
