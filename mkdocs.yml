@@ -36,6 +36,7 @@ nav:
       - tutorials/gps-traces.md
   - Guides:
       - worlds.md
+      - tasks.md
       - logs.md
       - traces.md
       - people.md

@@ -53,12 +53,24 @@ from .bdi.maps.streets import Streets as Streets
 from .bdi.model import model as model
 from .bdi.observer import Attribution as Attribution, Observer as Observer
 from .bdi.presets.grid import grid_world as grid_world
+from .bdi.presets.tasks import task_world as task_world
 from .bdi.splits import simulate as simulate
+from .bdi.tasks.beliefs import (
+    ListedBeliefs as ListedBeliefs,
+    SimplexBeliefs as SimplexBeliefs,
+    TrueWorld as TrueWorld,
+)
+from .bdi.tasks.grid import Grid as Grid
+from .bdi.tasks.rational import Rational as Rational
+from .bdi.tasks.task import Task as Task
 from .bdi.world import World as World
 from .btom.counts import Markov as Markov, OwnCounts as OwnCounts, RouteCounts as RouteCounts
 from .btom.fit.fitting import fit as fit
 from .btom.fit.predictive import compare_worlds as compare_worlds, log_predictive as log_predictive
 from .btom.posterior import Posterior as Posterior
+from .btom.stimulus.mind import Mind as Mind
+from .btom.stimulus.observed import Observed as Observed
+from .btom.stimulus.observing import observe as observe
 from .errors import (
     ImpossibleTripError as ImpossibleTripError,
     SmtomError as SmtomError,

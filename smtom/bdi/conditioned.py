@@ -13,7 +13,7 @@ from smtom.bdi import model
 from smtom.bdi.facts import Facts
 from smtom.bdi.handlers import Site, SiteHandler, enumeration_axis, is_deterministic
 from smtom.bdi.logs import Trips, require_trips
-from smtom.bdi.situation import situation_of
+from smtom.bdi.situation import draw_truth, situation_of
 from smtom.bdi.walks.sites import ObservedTrip
 from smtom.bdi.walks.walk import Walk
 from smtom.bdi.world import World
@@ -74,7 +74,10 @@ def before_trip(world: World, mind: Facts, last: Facts | None, trips: Trips, tri
     """The facts before a trip of a log, from those that the trip before it left."""
     facts = mind | situation_of(world, trips, trip)
     if trips.opens[trip] or last is None:
+        if "truth" not in facts:
+            facts |= {"truth": draw_truth(world, trip)}
         return model.update_mind(world, facts, None, trip)
+    facts = last.only(["truth"]) | facts
     last = last.only(model.CARRIED) | {"route": torch.tensor(trips.paths[trip - 1])}
     return model.update_mind(world, facts, last, trip, trips.skipped_before(trip))
 

@@ -15,10 +15,10 @@ EVENT_DIMS = {
     "home": 0,  # A node.
     "time": 0,  # Hours on the local clock since 1970 began, so `time % 24` is the hour of the day.
     "earlier": 1,  # `Earlier`
-    "truth": 1,  # [thing] 1 for really open.
+    "truth": 1,  # [thing] 1 for really open, and for the true one of a task's possible worlds.
     "belief": 1,  # [thing] as acted on.
     "own_belief": 1,  # [thing] the belief without a trip's override.
-    "noticed": 1,  # [thing] whether it has been seen in this spell.
+    "noticed": 1,  # [thing] whether it has been seen in this spell; of a world, seen to be false.
     "active": 0,  # Whether every earlier trip had a goal.
     "start": 0,  # A node.
     "previous": 0,  # The node before the present one; -1 at the start.
@@ -66,6 +66,10 @@ class Facts(Mapping[str, Any]):
     def __or__(self, more: Mapping[str, Any]) -> "Facts":
         added = more._values if isinstance(more, Facts) else more
         return Facts({**self._values, **added}, self._event_dims)
+
+    def with_numbers(self, numbers: Mapping[str, Tensor]) -> "Facts":
+        """These facts and more, which are each one number under a name that may be new."""
+        return Facts({**self._values, **numbers}, {**self._event_dims, **dict.fromkeys(numbers, 0)})
 
     def only(self, names: Iterable[str]) -> "Facts":
         """Those of these facts that are known."""

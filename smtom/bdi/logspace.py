@@ -32,3 +32,15 @@ def normalise(weights: Tensor) -> Tensor:
     """Probabilities along the last axis; all zeros if the weights are."""
     total = weights.sum(-1, keepdim=True)
     return weights / torch.where(total > 0, total, 1.0)
+
+
+def log_sum_by(logs: Tensor, group: Tensor, groups: int, *, dim: int) -> Tensor:
+    """log Σ exp(logs) within groups along an axis, given each entry's group. None is empty."""
+    if groups == len(group):
+        return logs if groups == 1 else logs.index_select(dim, group.argsort())
+    logs = logs.movedim(dim, -1)
+    peak = logs.new_full((*logs.shape[:-1], groups), -torch.inf)
+    peak = peak.scatter_reduce(-1, group.expand_as(logs), logs.detach(), "amax")
+    peak = peak.nan_to_num(neginf=0.0)
+    total = torch.zeros_like(peak).index_add(-1, group, (logs - peak[..., group]).exp())
+    return (safe_log(total) + peak).movedim(-1, dim)

@@ -19,7 +19,7 @@ from smtom.bdi.walks.sites import ObservedTrip, sample_route, sample_walk, walk_
 from smtom.bdi.walks.walk import Walk, looked
 from smtom.bdi.world import World
 
-CARRIED = ("own_belief", "noticed")  # The facts that last from one trip of a spell to the next.
+CARRIED = ("own_belief", "noticed", "truth")  # What lasts from one trip of a spell to the next.
 
 
 def life(world: World, agents: int, spells: Sequence[int], width: int) -> list[Facts]:
@@ -72,7 +72,7 @@ def update_mind(world: World, facts: Facts, last: Facts | None, t: int, skipped:
             belief = torch.where(switch, fresh, belief)
     override = pyro.deterministic(f"override_{t}", belief.new_full(belief.shape[-1:], -1), 1)
     noticed = torch.zeros(belief.shape[-1], dtype=torch.bool) if last is None else last["noticed"]
-    acted_on = torch.where(override < 0, belief, override)
+    acted_on = world.places.told(belief, override)
     return facts | {"own_belief": belief, "belief": acted_on, "noticed": noticed}
 
 
@@ -91,7 +91,12 @@ def act(
     if world.decides_on_the_way:
         walk = walk_of(world, facts, width)
         facts |= sample_walk(t, walk, observed)
-        after = looked(facts, world.visible_along(facts["route"]))
+        if observed is not None and observed.cuts is not None:  # No trip follows these prefixes.
+            return facts, walk
+        if world.task is None:
+            return facts | looked(facts, world.visible_along(facts["route"])).only(CARRIED), walk
+        stopped = observed is None or observed.goal is not None
+        after = walk.facts_after(facts["route"], f"knows_{t}", stopped=stopped)
         return facts | after.only(CARRIED), walk
     chances = world.choose(facts)
     if "active" in facts:  # A mind that has once had no goal makes no more trips.

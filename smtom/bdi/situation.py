@@ -1,6 +1,7 @@
 """What holds before a trip and is no part of the mind: drawn in a simulation, or read from a log.
 
-It is the time, the covariates, the truth and the earlier trips. Observers take all as given.
+It is the time, the covariates, the truth and the earlier trips. Observers take all as given, but
+for the truth of a task, which they infer where a log leaves it out.
 """
 
 import math
@@ -16,7 +17,7 @@ from torch import Tensor
 from smtom.bdi.facts import Earlier, Facts
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
-from smtom.errors import SmtomError
+from smtom.errors import SmtomError, UnsupportedError
 
 FIRST_HOUR = 473_352.0  # Of simulated time: Monday, 1 January 2024.
 _GAP = math.log(5.0), 0.8  # The log-normal hours between simulated trips.
@@ -31,12 +32,7 @@ def draw_situation(world: World, trips: Sequence[Facts], opens: bool) -> Facts:
         found["time"] = pyro.deterministic(f"time_{t}", seconds / 3600, event_dim=0)
     for name, prior in world.covariates.items():
         found[name] = pyro.sample(f"{name}_{t}", prior).double()
-    if world.truth is None:
-        found["truth"] = _all_open(world)
-    elif opens:
-        found["truth"] = pyro.sample(f"truth_{t}", world.truth.initial()).double()
-    else:
-        found["truth"] = trips[-1]["truth"]
+    found["truth"] = draw_truth(world, t) if opens else trips[-1]["truth"]
     if "earlier" in world.reads:
         found["earlier"] = _simulated_earlier(world, trips)
     if t and not world.decides_on_the_way:
@@ -44,8 +40,27 @@ def draw_situation(world: World, trips: Sequence[Facts], opens: bool) -> Facts:
     return world.facts(found)
 
 
+def draw_truth(world: World, t: int) -> Tensor:
+    """[..., thing] the truth of the spell that a trip opens."""
+    if world.truth is None:
+        return _all_open(world)
+    return pyro.sample(f"truth_{t}", world.truth.initial()).double()
+
+
+def require_truth(trips: Trips, who: str) -> None:
+    """Refuse trips that leave their truth to be inferred, for an observer who cannot do so."""
+    if trips.truth is not None and (unknown := np.isnan(trips.truth).any(1)).any():
+        raise UnsupportedError(
+            f"{trips.where(int(unknown.argmax()))}: {who} must be told the true world. Give the "
+            "trip its `truth`, or ask the posterior, which infers it."
+        )
+
+
 def situation_of(world: World, trips: Trips, trip: int | np.ndarray) -> Facts:
-    """The start and the situation of one trip of a log, or of several along a leading axis."""
+    """The start and the situation of one trip of a log, or of several along a leading axis.
+
+    A truth that the log leaves out is not among them.
+    """
     found: dict[str, Any] = {"start": torch.tensor(trips.starts[trip])}
     for name in world.fields:
         if name not in trips.covariates:
@@ -61,7 +76,7 @@ def situation_of(world: World, trips: Trips, trip: int | np.ndarray) -> Facts:
             f"{trips.where(0)}: this world has a truth, which the trips lack. Give each trip its "
             "`really_closed`, and read the log with this world."
         )
-    else:
+    elif not np.isnan(trips.truth[trip]).any():
         found["truth"] = torch.tensor(trips.truth[trip], dtype=torch.float64)
     if "earlier" in world.reads:
         found["earlier"] = _logged_earlier(world, trips, trip)

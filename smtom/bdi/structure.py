@@ -128,6 +128,11 @@ class Structure(ABC):
         """Whether a trip is a `Walk`, rather than a goal and then a route."""
         return self.sight is not None or self.policy is not None
 
+    @property
+    def goals_are_rolled_out(self) -> bool:
+        """Whether the goal after a prefix is found by simulating the rest of the trip."""
+        return self.decides_on_the_way and self.places.table is None
+
     @cached_property
     def starts_are_evidence(self) -> bool:
         """Whether a start depends on the mind. If not, observers take it as given."""

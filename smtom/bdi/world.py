@@ -32,6 +32,10 @@ from smtom.bdi.logspace import log_normalise, normalise
 from smtom.bdi.maps.places import Places
 from smtom.bdi.maps.streets import Streets
 from smtom.bdi.structure import Structure
+from smtom.bdi.tasks.beliefs import TrueWorld, WorldBeliefs
+from smtom.bdi.tasks.listing import list_task
+from smtom.bdi.tasks.rational import Rational
+from smtom.bdi.tasks.task import Task
 from smtom.errors import SmtomError, UnsupportedError
 from smtom.randomness import seeded
 
@@ -83,6 +87,8 @@ class World(Structure):
                 self.places.index(name)
         if self.sight is not None and self.truth is None:
             object.__setattr__(self, "truth", Catalogue())
+        if self.places.possible_worlds and self.truth is None:
+            object.__setattr__(self, "truth", TrueWorld())
         for role, base in ROLES.items():
             if (assumption := getattr(self, role)) is None and role in OPTIONAL_ROLES:
                 continue
@@ -100,6 +106,8 @@ class World(Structure):
                 "The truth is drawn once for each spell. Put switch_rate, aware_rate, held_out and "
                 "transitions under [beliefs]."
             )
+        if self.task is not None:
+            self._require_fit_for_task()
         if self.beliefs.aware_rate and not truth:
             raise SmtomError("aware_rate needs something to be aware of. Add a [truth].")
         if not (self.places.has_map or isinstance(self.planner, Direct)):
@@ -117,6 +125,19 @@ class World(Structure):
                 'lists whole routes. Set kind = "stepwise" under [planner].'
             )
 
+    def _require_fit_for_task(self) -> None:
+        if self.sight or not isinstance(self.policy, Rational):
+            raise UnsupportedError(
+                "In a task, the policy is Rational or a subclass, and the task itself says what is "
+                "seen. Remove any other policy, and the sight."
+            )
+        about_worlds = isinstance(self.beliefs, WorldBeliefs)
+        if not about_worlds or not isinstance(self.truth, TrueWorld | None):
+            raise UnsupportedError(
+                "In a task, beliefs and the truth are about its possible worlds. Use ListedBeliefs "
+                "or SimplexBeliefs for the first, and TrueWorld for the second."
+            )
+
     def __repr__(self) -> str:
         named = {"characters": list(self.characters), **self.assumptions}
         parts = [repr(self.places)]
@@ -128,7 +149,9 @@ class World(Structure):
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def replace(self, **parts: Any) -> "World":
-        """This world with other characters or assumptions, or `barriers` as in a world file."""
+        """This world with other characters, assumptions or `task`, or `barriers` as in a file."""
+        if "task" in parts:
+            parts["places"] = list_task(parts.pop("task")).as_places()
         if "barriers" in parts:
             parts["places"] = parts.get("places", self.places).with_barriers(parts.pop("barriers"))
         return replace(self, **parts)
@@ -149,6 +172,11 @@ class World(Structure):
     def streets(self) -> Streets:
         """The map."""
         return self.places.streets
+
+    @property
+    def task(self) -> Task | None:
+        """That whose states are the map's nodes, if there is one."""
+        return None if self.places.table is None else self.places.table.task
 
     @cached_property
     def character_probs(self) -> Tensor:
@@ -294,6 +322,7 @@ class World(Structure):
         return {
             "map": self.streets.fingerprint,
             "places": (places.ids, places.categories, places.category.tolist(), nodes),
+            "task": places.table and places.table.fingerprint,
             "barriers": list(places.named_barriers().items()),
             "characters": [prior.tolist() for prior in priors],
             **{role: {**settings.get(role, {}), "held_out": None} for role in ROLES},

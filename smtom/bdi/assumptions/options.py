@@ -1,5 +1,6 @@
 """A distribution over a short list of beliefs, nodes or other values."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -14,7 +15,8 @@ class Options(TorchDistribution):
     """One of several values. The posterior sums over whatever is given this way.
 
     Args:
-        values: [..., option, *event]; the options' own numbers if left out.
+        values: [..., option, *event]; the options' own numbers if left out. A list of plain
+            numbers, as in Options([0.5, 1, 2]), is of single values.
         weights: [..., option] proportional to the probabilities; equal if left out.
         logits: their logarithms, in place of `weights`.
         event_dim: how many axes one value has. By default floats are vectors, such as beliefs
@@ -25,8 +27,8 @@ class Options(TorchDistribution):
 
     def __init__(
         self,
-        values: Tensor | None = None,
-        weights: Tensor | None = None,
+        values: Tensor | Sequence[float] | np.ndarray | None = None,
+        weights: Tensor | Sequence[float] | None = None,
         *,
         logits: Tensor | None = None,
         event_dim: int | None = None,
@@ -36,13 +38,17 @@ class Options(TorchDistribution):
             weights = logits.softmax(-1)
         if values is None:
             values = torch.arange(torch.as_tensor(weights).shape[-1])
+        if not isinstance(values, Tensor):
+            values = torch.tensor(np.array(values, float))
+            event_dim = values.dim() - 1 if event_dim is None else event_dim
         if event_dim is None:
             event_dim = 1 if values.is_floating_point() else 0
         rank = values.dim() - event_dim
         listed, event = values.shape[:rank], values.shape[rank:]
-        weights = torch.ones(listed[-1]) if weights is None else torch.as_tensor(weights)
+        weights = torch.ones(listed[-1]) if weights is None else weights
+        weights = torch.as_tensor(weights, dtype=torch.float64)
         self.values = values
-        self.probs = weights.double() / weights.double().sum(-1, keepdim=True)
+        self.probs = weights / weights.sum(-1, keepdim=True)
         # Torch's own `broadcast_shapes` imports SymPy, which takes a second.
         batch = torch.Size(np.broadcast_shapes(shape, listed[:-1], weights.shape[:-1]))
         super().__init__(batch, event, validate_args=False)

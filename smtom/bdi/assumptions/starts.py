@@ -109,3 +109,21 @@ class NodeStart(Start):
         for name in self.weights:
             if name not in self.places.streets.index:
                 raise SmtomError(f"The start node {name} is not on the map. Remove its weight.")
+
+
+class TaskStart(Start):
+    """Every trip begins where the world's task says."""
+
+    kind = "task"
+
+    def start(self, home: Tensor, previous: Tensor | None) -> Options:
+        table = self.places.table
+        assert table is not None
+        return Options(torch.from_numpy(table.starts), torch.from_numpy(table.start_chances))
+
+    def home(self) -> Options:
+        return Options(torch.from_numpy(self.places.nodes[:1]))
+
+    def check(self) -> None:
+        if self.places.table is None:
+            raise SmtomError("This world has no task to say where trips start.")

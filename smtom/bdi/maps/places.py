@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -15,6 +16,9 @@ from torch import Tensor
 
 from smtom.bdi.maps.streets import Streets, straight_metres
 from smtom.errors import SmtomError, UnsupportedError
+
+if TYPE_CHECKING:
+    from smtom.bdi.tasks.table import Table
 
 FARTHEST_SNAP = 500.0  # Metres from a place to the nearest node.
 ELSEWHERE = "elsewhere"
@@ -37,6 +41,7 @@ class Places:
         barriers: by name, the pairs of nodes [pair, 2] whose edges each shuts in both directions.
         areas: by place, all the nodes of those that have several.
         elsewhere: the place that has every node left, which is the last; -1 if there is none.
+        table: that of the task whose goals these are, and whose states are the map's nodes.
     """
 
     streets: Streets
@@ -47,6 +52,7 @@ class Places:
     barriers: Mapping[str, np.ndarray] = field(default_factory=dict)
     areas: Mapping[int, np.ndarray] = field(default_factory=dict)
     elsewhere: int = -1
+    table: "Table | None" = None
 
     @classmethod
     def on_nodes(
@@ -102,7 +108,7 @@ class Places:
     @property
     def has_map(self) -> bool:
         """Whether streets join the places. If not, a trip is only its two ends."""
-        return self.streets.graph.nnz > 0
+        return self.streets.graph.nnz > 0 or self.table is not None
 
     @property
     def nowhere(self) -> int:
@@ -117,6 +123,8 @@ class Places:
     def moved_to(self, streets: Streets) -> "Places":
         """The same places, each on the nearest node of another map."""
         self.require_map("Moving places to another map")
+        if self.table is not None:
+            raise UnsupportedError("This world's map is its task's states. Change the task.")
         if self.has_areas:
             if streets.fingerprint != self.streets.fingerprint:
                 raise SmtomError(
@@ -174,6 +182,8 @@ class Places:
 
     def with_barriers(self, barriers: Mapping[str, Iterable[Sequence[Hashable]]]) -> "Places":
         """These places, beside barriers that are each a list of pairs of the map's node ids."""
+        if barriers and self.table is not None:
+            raise UnsupportedError("A task has no barriers. Shut a way in its possible worlds.")
         if taken := [name for name in barriers if name in self.ids]:
             raise SmtomError(f"The barrier {taken[0]!r} has the name of a place. Rename one.")
         if len(self) + len(barriers) > MOST_PLACES:
@@ -214,11 +224,24 @@ class Places:
 
     @cached_property
     def things(self) -> tuple[str, ...]:
-        """[thing] what beliefs range over: the places, and then the barriers."""
-        return (*self.ids, *self.barriers)
+        """[thing] what beliefs range over: the places, then the barriers or possible worlds."""
+        return (*self.ids, *self.barriers, *self.possible_worlds)
+
+    @property
+    def possible_worlds(self) -> tuple[str, ...]:
+        """Those of a task that has several. One is "open" by the chance that it is the true one."""
+        return tuple(self.table.worlds) if self.table and self.table.has_world_axis else ()
+
+    def told(self, belief: Tensor, entries: Tensor) -> Tensor:
+        """[..., thing] a belief with some entries [..., thing] set, and -1 for the others."""
+        if self.table is not None:
+            return self.table.told(belief, entries)
+        return torch.where(entries < 0, belief, entries)
 
     def thing(self, name: str) -> int:
         """The place or barrier with this name."""
+        if self.possible_worlds:
+            return _find(name, self.things, "goal or possible world")
         return _find(name, self.things, "place or barrier" if self.barriers else "place")
 
     @cached_property
@@ -296,6 +319,8 @@ class Places:
     def cut_off(self) -> list[str]:
         """A sentence for each place that under half as many nodes reach as reach another."""
         if not self.has_map:
+            return []
+        if self.table is not None:  # It is in the nature of a task that some steps are final.
             return []
         reach = np.isfinite(self.distance).sum(axis=0) - 1
         return [

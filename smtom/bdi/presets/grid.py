@@ -2,14 +2,20 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import shapely
 
+from smtom.bdi.assumptions.beliefs import Beliefs
 from smtom.bdi.assumptions.sight import LineOfSight
 from smtom.bdi.assumptions.starts import NodeStart
 from smtom.bdi.maps.places import Places
-from smtom.bdi.maps.streets import MOST_NODES, Streets
+from smtom.bdi.maps.streets import Streets
 from smtom.bdi.presets.neutral import neutral_world
+from smtom.bdi.presets.tasks import task_world
+from smtom.bdi.tasks.beliefs import TrueWorld
+from smtom.bdi.tasks.grid import START, Grid, grid_rows
+from smtom.bdi.tasks.rational import Rational
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
 
@@ -22,21 +28,48 @@ def grid_world(
     categories: Mapping[str, str] | None = None,
     sight: float | None = math.inf,
     metres: float = 1.0,
+    policy: Rational | None = None,
+    beliefs: Beliefs | None = None,
+    truth: TrueWorld | None = None,
+    **task: Any,
 ) -> World:
-    """A world with neutral priors on a grid, where agents step up, down, left and right.
+    """A world on a grid. A cell is (row, column), from (0, 0) at the top left.
 
-    A node's id is its (row, column), from (0, 0) at the top left.
+    With a policy, a start marked `@`, or any setting of `Grid`, it is the world of that task, in
+    which agents plan. Otherwise it is a small town with neutral priors, whose nodes are the cells.
 
     Args:
-        text: a line for each row. `.` is floor, `#` a wall, a letter a place of that name, and a
-            digit a door: a barrier of that name, which shuts all its cells. Spaces are ignored.
-        categories: a category for each letter; "place" where left out.
-        sight: how many cells far agents see, unless a wall is in the way. With None they never
-            find out.
-        metres: the side of a cell.
+        text: a line for each row. `.` is floor, `#` a wall, and a letter a place of that name. In
+            a town, a digit is a door: a barrier of that name, which shuts all its cells. Spaces are
+            ignored.
+        categories: in a town, a category for each letter; "place" where left out.
+        sight: how many cells far agents see, unless a wall is in the way. With None, those in a
+            town never find out.
+        metres: the side of a town's cell.
+        policy: as for `task_world`.
+        beliefs: as for `task_world`.
+        truth: as for `task_world`.
+        task: the settings of `Grid`: `moves`, `stay`, `terrain`, `things`, `keys`, `boxes`,
+            `worlds` and `goals`.
     """
     if not metres >= 0.1 or not (sight is None or sight >= 0):
         raise SmtomError("A cell needs at least 0.1 metres, and a sight cannot be negative.")
+    if not (task or policy or beliefs or truth or START in text):
+        return _town(text, categories, sight, metres)
+    if categories or metres != 1 or sight is None:
+        raise SmtomError("`categories`, `metres` and sight=None are for a town, and not a task.")
+    if unknown := task.keys() - Grid.model_fields.keys():
+        raise SmtomError(
+            f"A grid has no setting {min(unknown)!r}. It has {', '.join(Grid.model_fields)}. Those "
+            "of the agent go in policy=Rational(...)."
+        )
+    grid = Grid(rows=grid_rows(text), sight=None if sight == math.inf else sight, **task)
+    return task_world(grid, policy, beliefs=beliefs, truth=truth)
+
+
+def _town(
+    text: str, categories: Mapping[str, str] | None, sight: float | None, metres: float
+) -> World:
     cells = _cells(text)
     floor = {cell: mark for cell, mark in cells.items() if mark != "#"}
     at = {(row, column): (column * metres, -row * metres) for row, column in cells}
@@ -71,15 +104,8 @@ def grid_world(
 
 
 def _cells(text: str) -> dict[_Cell, str]:
-    rows = ["".join(line.split()) for line in text.splitlines() if line.strip()]
-    if sum(map(len, rows)) > MOST_NODES:
-        raise SmtomError(f"A grid may have {MOST_NODES:,} cells.")
+    rows = grid_rows(text)
     for number, row in enumerate(rows):
-        if len(row) != len(rows[0]):
-            raise SmtomError(
-                f"Row {number} of the grid has {len(row)} cells, and row 0 has {len(rows[0])}. "
-                "Draw floor with dots, since spaces are ignored."
-            )
         if odd := [mark for mark in row if not (mark in ".#" or mark.isalpha() or mark.isdigit())]:
             raise SmtomError(
                 f"Row {number} of the grid has {odd[0]!r}. Use . for floor, # for a wall, a letter "

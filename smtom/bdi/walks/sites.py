@@ -11,6 +11,7 @@ from smtom.bdi.facts import Facts
 from smtom.bdi.walks.policy import PolicyWalk
 from smtom.bdi.walks.replanning import ReplanningWalk
 from smtom.bdi.walks.route import Route
+from smtom.bdi.walks.task import TaskWalk
 from smtom.bdi.walks.walk import Walk
 from smtom.bdi.world import World
 
@@ -30,6 +31,8 @@ class ObservedTrip(NamedTuple):
 
 def walk_of(world: World, facts: Facts, width: int = 0) -> Walk:
     """The distribution of the trips of an agent who decides on its way."""
+    if world.places.table is not None:
+        return TaskWalk(world, facts, width)
     return (PolicyWalk if world.policy else ReplanningWalk)(world, facts, width)
 
 

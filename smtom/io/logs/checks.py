@@ -9,7 +9,10 @@ from smtom.bdi.assumptions.planners import LONGEST_ROUTE
 from smtom.bdi.assumptions.route_planners import KShortest
 from smtom.bdi.assumptions.step_planners import StepPlanner
 from smtom.bdi.maps.ids import spelled
+from smtom.bdi.tasks.paths import PathReader
+from smtom.bdi.tasks.table import Table
 from smtom.bdi.world import World
+from smtom.errors import SmtomError
 from smtom.io.logs.nodes import NodeFinder
 from smtom.io.logs.records import Misfit, Record
 
@@ -35,6 +38,41 @@ def walkable(world: World, path: np.ndarray, goal: int) -> bool:
         return bool(allowed[goal] and world.planner.log_prob(path, goal) > -np.inf)
     likelihood = world.planner.prefix_log_likelihood(path, np.array([len(path)]), world.moment)
     return bool((likelihood.numpy()[0, allowed] > -np.inf).any())
+
+
+class TaskPathChecker:
+    """Turns a record's actions, cells or states into a path and its goal, or raises `Misfit`."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._reader = table, PathReader.of(table)
+
+    def __call__(self, record: Record, truth: Sequence[float] | None) -> tuple[np.ndarray, int]:
+        table, entries = self._table, record.nodes
+        if not entries or None in entries:
+            raise Misfit("the path is empty, or has an empty entry.", "with no path")
+        if len(entries) > LONGEST_ROUTE:
+            raise Misfit(f"the path has over {LONGEST_ROUTE:,} steps. Split it.", "too long")
+        worlds = np.ones(1, bool)
+        if truth is not None and table.has_world_axis:
+            worlds = np.array(truth[len(table.goals) :]) != 0  # All, if it is not given.
+        try:
+            states, stops = self._reader.states(self._reader.entries(entries), worlds)
+        except (SmtomError, TypeError) as error:
+            raise Misfit(str(error)[0].lower() + str(error)[1:], "impossible in the task") from None
+        goal = int(table.goal[states[-1]]) if record.arrived or stops else -1
+        if record.arrived and goal < 0:
+            raise Misfit(
+                f"the trip ends in {table.names[states[-1]]}, which is no goal. Set `arrived` to "
+                "false if it never arrived.",
+                "ending at no place",
+                len(entries) - 1,
+            )
+        return np.array(states, np.int32), goal
+
+
+def path_checker(world: World) -> "PathChecker | TaskPathChecker":
+    """The one for the paths of a world with a map."""
+    return PathChecker(world) if world.places.table is None else TaskPathChecker(world.places.table)
 
 
 class PathChecker:

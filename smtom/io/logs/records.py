@@ -31,7 +31,7 @@ _OFTEN_MISSPELT = (
 )
 FIELDS = (
     *("agent", "trip", "node", "path", "from_node", "to_node", "step", "time", *_OFTEN_MISSPELT),
-    *("false_beliefs", "place_order", "goal_poi", "character"),
+    *("false_beliefs", "place_order", "goal_poi", "character", "truth"),
 )
 _FIFTEEN_DIGITS = re.compile(r"\d{15}00+")  # What a spreadsheet keeps of a long number.
 

@@ -10,6 +10,7 @@ import numpy as np
 from smtom.bdi.assumptions.options import Options
 from smtom.bdi.logs import Trips
 from smtom.bdi.maps.ids import spelled
+from smtom.bdi.tasks.beliefs import true_things
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
 from smtom.io.fields import as_list, as_number
@@ -69,6 +70,8 @@ class SituationChecker:
         """The row of `truths`, or -1 if the world has none. `in_spell` is that of its spell."""
         if self._world.truth is None:
             return -1
+        if self._world.task is not None:
+            return self._true_world(record, in_spell)
         if (given := record.fields.get("really_closed")) is None:
             if (row := self._only_truth if in_spell is None else in_spell) is None:
                 raise Misfit(
@@ -80,6 +83,26 @@ class SituationChecker:
             raise Misfit(
                 f"really_closed changes to {given!s:.60} within a spell, and the truth holds for "
                 "a whole one. Open a new spell here, with `spell` or `episode_idx`."
+            )
+        return row
+
+    def _true_world(self, record: Record, in_spell: int | None) -> int:
+        """A task's truth is the name of a possible world. Where it is left out, it is all NaN."""
+        if record.fields.get("really_closed"):
+            raise Misfit("in a task, name the true world under `truth`, and not really_closed.")
+        if (name := record.fields.get("truth")) is None and in_spell is not None:
+            return in_spell
+        if (row := self.truths.rows.get(key := name if name is None else spelled(name))) is None:
+            try:
+                unknown = np.full(len(self._things), np.nan)
+                things = unknown if name is None else true_things(self._world.places, name)
+            except SmtomError as error:
+                raise Misfit(str(error).replace("The", "the", 1)) from None
+            row = self.truths.add(key, things)
+        if in_spell is not None and list(self.truths[in_spell]) != list(self.truths[row]):
+            raise Misfit(
+                f"the truth becomes {name!r:.40} within a spell, and it holds for a whole one. "
+                "Give it with the spell's first trip, or open a new spell with `spell`."
             )
         return row
 
@@ -118,7 +141,10 @@ def situation_fields(world: World, trips: Trips, trip: int) -> dict[str, Any]:
         clock = _EPOCH + timedelta(seconds=round(fields["time"] * 3600))
         zone = None if offset is None else timezone(timedelta(seconds=round(offset * 3600)))
         fields["time"] = clock.replace(tzinfo=zone).isoformat()
-    if trips.truth is not None:
+    if trips.truth is not None and world.task is not None:
+        for true in np.flatnonzero(trips.truth[trip, len(world.places) :] == 1):
+            fields["truth"] = world.places.possible_worlds[true]
+    elif trips.truth is not None:
         things = world.places.things
         fields["really_closed"] = [things[j] for j in np.flatnonzero(trips.truth[trip] == 0)]
     return fields

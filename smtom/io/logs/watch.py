@@ -21,7 +21,7 @@ from smtom.bdi.observer import Follower
 from smtom.bdi.world import World
 from smtom.errors import ImpossibleTripError, SmtomError
 from smtom.io.logs.answers import fields, variables
-from smtom.io.logs.checks import PathChecker
+from smtom.io.logs.checks import path_checker
 from smtom.io.logs.file import Progress
 from smtom.io.logs.records import Misfit, Record, log_table, read_records
 from smtom.io.logs.situation import SituationChecker, situation_fields
@@ -188,7 +188,7 @@ class Watcher:
     def _line(self, trips: Trips) -> dict[str, Any]:
         places, found = self._world.places, self._follower.look(trips)
         line = {"agent_id": self.agent, "trip": len(trips) - 1, "seen": len(trips.paths[-1])}
-        names = {"place": places.ids, "thing": places.things}
+        names = {"place": places.ids, "thing": places.things, "world": places.possible_worlds}
         return line | fields(variables(self._world, found), names, 0, 0)
 
     def _follow_again(self) -> None:
@@ -249,6 +249,4 @@ def _require_unicode(*given: Any) -> None:
         raise SmtomError("the event has text that is not valid Unicode.") from None
 
 
-@lru_cache(2)
-def _path_checker(world: World) -> PathChecker:
-    return PathChecker(world)
+_path_checker = lru_cache(2)(path_checker)

@@ -11,12 +11,19 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from smtom.bdi.assumptions.base import Assumption
+from smtom.bdi.assumptions.starts import TaskStart
 from smtom.bdi.maps.places import Places
+from smtom.bdi.tasks.beliefs import TrueWorld, WorldBeliefs
+from smtom.bdi.tasks.rational import Rational
 from smtom.bdi.world import ROLES, World
 from smtom.io.worlds.formats import FORMAT
 from smtom.io.worlds.learned import learned_lines
 
-_TRUTH = "Which things are really closed. It is drawn for each spell, and logs give it."
+_ABOUT = {
+    "truth": "What is really so. It is drawn for each spell, and logs give it.",
+    "task": "What agents can do. Its states are the map's nodes, and its goals the places.",
+}
+_FOR_TASKS = (WorldBeliefs, TaskStart, Rational)
 _NO_MAP = [
     "map = false  # There are no streets, and logs list visits.",
     "",
@@ -27,20 +34,11 @@ _ELSEWHERE = ["elsewhere = true  # Trips may end at no listed place, and then ha
 
 def world_text(world: World, map_name: str | None) -> str:
     """The file for a world whose map has this name, or is the generated campus."""
-    if world.places.has_map:
-        about_map, rows = _about_map(map_name), _rows(world.places, with_nodes=bool(map_name))
-    else:
-        about_map, rows = _NO_MAP, _unmapped_rows(world.places)
     lines = [
         "# A world for smtom. After editing it, run `smtom world check` on this file.",
         f"format = {FORMAT}",
         "",
-        *about_map,
-        '# They can also be in a CSV file with these columns: places = "places.csv"',
-        "places = [",
-        *(f"    {_value(row)}," for row in rows),
-        "]",
-        *(_ELSEWHERE if world.places.elsewhere >= 0 else []),
+        *(_assumption("task", world.task) if world.task else _places(world.places, map_name)),
         "",
         "# Kinds of agent. `weight` is proportional to a character's share of the population.",
         "# The rest are Dirichlet concentrations, 1 where left out: of each category, and of each",
@@ -59,6 +57,21 @@ def world_text(world: World, map_name: str | None) -> str:
     for role, assumption in world.assumptions.items():
         lines += [*_assumption(role, assumption), *_other_kinds(role, assumption), ""]
     return "\n".join([*lines, *learned_lines(world.learned)])
+
+
+def _places(places: Places, map_name: str | None) -> list[str]:
+    if places.has_map:
+        about_map, rows = _about_map(map_name), _rows(places, with_nodes=bool(map_name))
+    else:
+        about_map, rows = _NO_MAP, _unmapped_rows(places)
+    return [
+        *about_map,
+        '# They can also be in a CSV file with these columns: places = "places.csv"',
+        "places = [",
+        *(f"    {_value(row)}," for row in rows),
+        "]",
+        *(_ELSEWHERE if places.elsewhere >= 0 else []),
+    ]
 
 
 def _about_map(name: str | None) -> list[str]:
@@ -95,7 +108,7 @@ def _rows(places: Places, *, with_nodes: bool) -> Iterator[dict[str, Any]]:
 
 def _assumption(role: str, assumption: Assumption) -> Iterator[str]:
     settings, tables = assumption.settings(), []
-    yield from _comment(_TRUTH if role == "truth" else _summary(ROLES[role]))
+    yield from _comment(_ABOUT.get(role) or _summary(ROLES[role]))
     yield f"[{role}]"
     yield _noted(f"kind = {_value(assumption.kind)}", _summary(type(assumption)))
     for name, field in type(assumption).model_fields.items():
@@ -108,6 +121,12 @@ def _assumption(role: str, assumption: Assumption) -> Iterator[str]:
             tables += ["", _noted(f"[{role}.{name}]", field.description), *_pairs(value)]
             if name == "closed" and not any(value.values()):
                 tables.append(f"# B1 = {_value([assumption.places.ids[0]])}")
+        elif name == "rows" and role == "task":  # One above the other, as they are drawn.
+            yield from (
+                _noted("rows = [", field.description),
+                *(f"    {_value(r)}," for r in value),
+                "]",
+            )
         else:
             yield _noted(f"{name} = {_value(value)}", field.description)
     yield from tables
@@ -116,6 +135,12 @@ def _assumption(role: str, assumption: Assumption) -> Iterator[str]:
 def _other_kinds(role: str, used: Assumption) -> Iterator[str]:
     base = ROLES[role]
     built_in = [kind for kind in base.kinds.values() if kind.__module__.startswith("smtom.")]
+    if role in ("beliefs", "truth", "start", "policy"):  # Those for a task, or else the others.
+        in_task = used.places.table is not None
+        built_in = [kind for kind in built_in if issubclass(kind, _FOR_TASKS) == in_task]
+        built_in = [
+            kind for kind in built_in if (kind is TrueWorld) == (in_task and role == "truth")
+        ]
     if built_in in ([], [type(used)]):
         return
     yield ""

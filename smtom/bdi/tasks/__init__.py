@@ -1,0 +1,1 @@
+"""Agents who plan: tasks, the worlds that they may be in, and the solver behind `Rational`."""

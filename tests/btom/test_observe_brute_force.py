@@ -1,0 +1,136 @@
+"""Each feature of `Rational`, and each pair of them, against an observer in plain Python."""
+
+from collections import defaultdict
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+import smtom
+from tests.support.planning import Agent
+
+KEYS = smtom.Grid(
+    rows="A.@1 \n #D.2 \n #B##",
+    keys={"k": "D"},
+    boxes="12",
+    worlds={"near": {"1": "k"}, "far": {"2": "k"}, "lost": {}},
+)
+BELIEFS = {"sure": {"near": 1}, "leaning": {"near": 1, "far": 3, "lost": 1}}
+SEARCH = ["open 1", "down", "open 2", "right", "take k", "left", "unlock left"]
+
+FEATURES = {
+    "slip": {"slip": 0.1},
+    "qmdp": {"planning": "qmdp"},
+    "likeliest": {"planning": "likeliest"},
+    "lookahead": {"lookahead": 2},
+    "persistence": {"lookahead": 1, "persistence": 0.3},
+    "switching": {"switch_rate": 0.2, "goals": {"A": 1, "B": 3}},
+    "subgoals": {"subgoal_rate": 0.4, "subgoals": [(1, 3), (0, 1)]},
+    "cost": {"costs": {"k": 2.5}},
+    "discount": {"discount": 0.9},
+    "rewards": {"rewards": {"A": 2.0, "B": 9.0}},
+}
+_AIMED = ("switching", "subgoals", "lookahead", "persistence")
+PAIRS = [
+    (a, b)
+    for a, b in combinations(FEATURES, 2)
+    if not FEATURES[a].keys() & FEATURES[b].keys()
+    and not (b == "rewards" and a in _AIMED)
+    and not (b == "discount" and "lookahead" in FEATURES[a])  # The reference cannot guess there.
+]
+
+
+class Ice(smtom.Task):
+    """A row of cells that may be slippery. Waiting looks like a slip, and teaches nothing."""
+
+    def start(self):
+        return 1, 0
+
+    def possible_worlds(self):
+        return {"dry": 0.1, "icy": 0.6}
+
+    def actions(self, state, world):
+        at, time = state
+        if time == 3:
+            return {}
+        moves = {name: at + way for name, way in (("back", -1), ("on", 1)) if 0 <= at + way <= 3}
+        found = {n: {(to, time + 1): 1 - world, (at, time + 1): world} for n, to in moves.items()}
+        return found | {"wait": (at, time + 1)}
+
+    def goal(self, state):
+        return {0: "home", 3: "shop"}.get(state[0])
+
+    def position(self, state):
+        return 0, state[0]
+
+
+def reference(task, settings, beliefs, states, actions=None):
+    """What `answers` should be, from every history of every mind in every world."""
+    agent, names = Agent(task, **settings), list(task.possible_worlds())
+    places = list(smtom.task_world(task).places.ids)
+    goals = (
+        {None: 1.0} if "rewards" in settings else settings.get("goals", dict.fromkeys(places, 1))
+    )
+    found, middle = defaultdict(lambda: defaultdict(float)), len(states) // 2
+    for name, weights in beliefs.items():
+        belief = np.array([weights.get(world, 0) for world in names]) / sum(weights.values())
+        for w, truth in enumerate(names):
+            last = defaultdict(float)
+            for chance, nodes in agent.histories(states, belief, w, goals, actions):
+                last[nodes[-1]] += chance
+                found["truth"][truth] += chance
+                found["listed_belief"][name] += chance
+                found["intention"][nodes[-1][2][0]] += chance
+                found["earlier intention"][nodes[middle][2][0]] += chance
+                for world, now, then in zip(
+                    names, nodes[-1][1][0], nodes[middle][1][0], strict=True
+                ):
+                    found["belief"][world] += chance * now
+                    found["earlier belief"][world] += chance * then
+            for goal, chance in agent.endings(last, w, goals).items():
+                found["goal"][goal or "none"] += chance
+    total = sum(found["truth"].values())
+    if "rewards" in settings:
+        del found["intention"], found["earlier intention"]
+    shares = {name: {v: c / total for v, c in own.items()} for name, own in found.items()}
+    return shares, np.log(total / len(names) / len(beliefs))
+
+
+def require_agreement(task, settings, beliefs, path, *, by_action=True):
+    world = smtom.task_world(
+        task, smtom.Rational(**settings), beliefs=smtom.ListedBeliefs(beliefs=beliefs)
+    )
+    seen = smtom.observe(world, path)
+    expected, log_likelihood = reference(
+        task, settings, beliefs, seen.states(), path if by_action else None
+    )
+    assert seen.log_likelihood == pytest.approx(log_likelihood, abs=1e-9)
+    for name, shares in expected.items():
+        if name.startswith("earlier"):
+            frame = seen.smoothed(name.split()[1], (seen.steps + 1) // 2)
+        else:
+            frame = seen.online(name, -1)
+        wanted = [shares.get(value, 0.0) for value in frame.value]
+        np.testing.assert_allclose(frame.probability, wanted, atol=1e-9, rtol=0, err_msg=name)
+
+
+@pytest.mark.parametrize("features", [(), *zip(FEATURES), *PAIRS], ids="+".join)
+def test_a_search_for_a_key(features):
+    settings = {"beta": 0.9, "failure": 12.0, "give_up": 0.3}
+    for feature in features:
+        settings |= FEATURES[feature]
+    require_agreement(
+        KEYS, settings, BELIEFS, SEARCH[:4] if "switching" in features else SEARCH[:2]
+    )
+
+
+@pytest.mark.parametrize("planning", ["beliefs", "qmdp"])
+def test_a_whole_search(planning):
+    require_agreement(KEYS, {"failure": 20.0, "planning": planning}, BELIEFS, SEARCH)
+
+
+@pytest.mark.parametrize("feature", ["slip", "qmdp", "likeliest", "discount"])
+def test_chance_outcomes_with_the_actions_unseen(feature):
+    beliefs = {"hopes": {"dry": 4, "icy": 1}, "fears": {"dry": 1, "icy": 2}}
+    settings = {"failure": 5.0, **FEATURES[feature]}
+    require_agreement(Ice(), settings, beliefs, [(1, 0), (1, 1), (2, 2)], by_action=False)
