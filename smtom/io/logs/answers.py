@@ -19,6 +19,7 @@ def variables(world: World, found: Attribution) -> dict[str, tuple[tuple[str, ..
         ("_hindsight", ("trip",), found.hindsight),
     ]
     last = {"closed": thing_axis(world), "goal": "place", "intention": "place", "desire": "place"}
+    last["truth"] = "world"
     named = {}
     for ending, axes, arrays in groups:
         for name, values in arrays.items():
@@ -29,8 +30,8 @@ def variables(world: World, found: Attribution) -> dict[str, tuple[tuple[str, ..
 
 
 def thing_axis(world: World) -> str:
-    """The name of the axis of beliefs, which is that of the places unless there are barriers."""
-    return "thing" if world.places.barriers else "place"
+    """The name of the axis of beliefs, which is that of the places unless there are more things."""
+    return "thing" if len(world.places.things) > len(world.places) else "place"
 
 
 def trait_axes(name: str, count: int) -> list[str]:
