@@ -19,7 +19,7 @@ from smtom.bdi.maps.ids import spelled
 from smtom.bdi.world import World
 from smtom.errors import ImpossibleTripError, SmtomError, SmtomWarning
 from smtom.io.fields import as_list
-from smtom.io.logs.checks import PathChecker, closure_met, walkable
+from smtom.io.logs.checks import closure_met, path_checker, walkable
 from smtom.io.logs.labels import LabelChecker, label_fields
 from smtom.io.logs.order import OutOfOrder, in_time_order
 from smtom.io.logs.packed import ROW, PackedLog
@@ -227,7 +227,7 @@ class _Reader:
 
     def __init__(self, table: Table, world: World, skip_invalid: bool) -> None:
         self._table, self._skip_invalid = table, skip_invalid
-        self._paths = PathChecker(world) if world.places.has_map else VisitChecker(world)
+        self._paths = path_checker(world) if world.places.has_map else VisitChecker(world)
         self._labels = LabelChecker(world)
         self._numbered_by = world.places.fingerprint
         self._agents: dict[str, Progress] = {}

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from smtom import files
 from smtom.bdi.assumptions.base import Assumption
@@ -12,9 +13,12 @@ from smtom.bdi.assumptions.step_planners import Stepwise
 from smtom.bdi.characters import Character
 from smtom.bdi.maps.places import Places
 from smtom.bdi.maps.streets import Streets
-from smtom.bdi.presets import neutral, people  # noqa: F401 (It registers the kinds that it uses.)
+from smtom.bdi.presets import neutral, people, tasks  # noqa: F401 (It registers the kinds that it uses.)
 from smtom.bdi.presets.campus import campus_streets
 from smtom.bdi.presets.paper import paper_world
+from smtom.bdi.tasks.grid import Grid
+from smtom.bdi.tasks.listing import list_task
+from smtom.bdi.tasks.task import Task
 from smtom.bdi.world import OPTIONAL_ROLES, ROLES, World
 from smtom.errors import SmtomError, SmtomWarning
 from smtom.io.maps.graphml import MapSource, read_graphml, read_map, write_graphml
@@ -69,7 +73,7 @@ def save_world(world: World, path: Path | str, *, overwrite: bool = False) -> No
     graph = map_beside(path)
     files.refuse_existing(path, overwrite=overwrite)
     text = world_text(world, graph.name)
-    if not world.places.has_map:
+    if not has_map_file(world):
         write_weights(world, path.parent)
         files.write(path, text)
         return
@@ -87,8 +91,13 @@ def save_world(world: World, path: Path | str, *, overwrite: bool = False) -> No
 def refuse_saving(world: World, path: Path, *, overwrite: bool) -> None:
     """Stop, before work on a world begins, if `save_world` would refuse the result."""
     files.refuse_existing(path, overwrite=overwrite)
-    if world.places.has_map and not _holds(graph := map_beside(path), world.streets):
+    if has_map_file(world) and not _holds(graph := map_beside(path), world.streets):
         files.refuse_existing(graph, overwrite=overwrite)
+
+
+def has_map_file(world: World) -> bool:
+    """Whether a world is saved with a map. That of a task follows from the task."""
+    return world.places.has_map and world.task is None
 
 
 def map_beside(path: Path) -> Path:
@@ -109,10 +118,14 @@ def _holds(path: Path, streets: Streets) -> bool:
 def _read(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> World:
     format_of(file)
     tables = ["barriers", "characters", *ROLES, "learned"]
-    file.table([], ["format", "map", "places", "elsewhere", *tables])
-    roles = [role for role in ROLES if role in file.content or role not in OPTIONAL_ROLES]
+    file.table([], ["format", "map", "places", "elsewhere", "task", *tables])
+    optional = ("truth", "sight") if "task" in file.content else OPTIONAL_ROLES
+    roles = [role for role in ROLES if role in file.content or role not in optional]
     kinds = {role: _kind(file, role) for role in roles}  # A typo is named before the map is read.
-    places = _barriers(file, _elsewhere(file, _places(file, graph, given)))
+    if "task" in file.content:
+        places = _task_places(file, replaced=graph is not None or given is not None)
+    else:
+        places = _barriers(file, _elsewhere(file, _places(file, graph, given)))
     characters = {name: _character(file, name, places) for name in file.table(["characters"])}
     parts: dict = {role: _assumption(file, role, kind, places) for role, kind in kinds.items()}
     if "policy" in roles and (both := [r for r in ("choice", "planner") if r in file.content]):
@@ -126,6 +139,22 @@ def _read(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> Wor
         text = "without [sight], agents see no closure and walk through every barrier."
         warnings.warn(f"{file.path}: {text}", SmtomWarning, stacklevel=3)
     return world
+
+
+def _task_places(file: TomlFile, *, replaced: bool) -> Places:
+    if replaced:
+        raise SmtomError(f"{file.path} has a task, which gives it its map and its places.")
+    for key in ("map", "places", "elsewhere", "barriers"):
+        if key in file.content:
+            raise file.error([key], f"a task takes the place of `{key}`. Remove one of them.")
+    settings = {key: value for key, value in file.table(["task"]).items() if key != "kind"}
+    kind: Any = _kind(file, "task")
+    try:
+        return list_task(file.build(kind, ["task"], settings)).as_places()
+    except SmtomError as error:
+        if str(error).startswith(str(file.path)):
+            raise
+        raise file.error(["task"], str(error)) from error
 
 
 def _elsewhere(file: TomlFile, places: Places) -> Places:
@@ -219,8 +248,9 @@ def _character(file: TomlFile, name: str, places: Places) -> Character:
 
 
 def _kind(file: TomlFile, role: str) -> type[Assumption]:
-    table, kinds = assumption_table(file, role), ROLES[role].kinds
-    name = table.get("kind", neutral.KINDS[role].kind if role in neutral.KINDS else "")
+    table, kinds = assumption_table(file, role), ROLES.get(role, Task).kinds
+    usual = tasks.KINDS | {"task": Grid} if "task" in file.content else neutral.KINDS
+    name = table.get("kind", usual[role].kind if role in usual else "")
     if not isinstance(name, str) or name not in kinds:
         raise file.error(
             [role, "kind"],
@@ -242,9 +272,10 @@ def _kind(file: TomlFile, role: str) -> type[Assumption]:
 
 def _assumption(file: TomlFile, role: str, kind: type[Assumption], places: Places) -> Assumption:
     settings = {key: value for key, value in assumption_table(file, role).items() if key != "kind"}
-    if kind is Stepwise and "temperature" not in settings and "policy" not in file.content:
+    has_policy = "policy" in file.content or "task" in file.content
+    if kind is Stepwise and "temperature" not in settings and not has_policy:
         settings["temperature"] = neutral.suited_temperature(places)
-    if kind is LiveMoment and role not in file.content:
+    if kind is LiveMoment and role not in file.content and not places.table:
         settings["mean_seen"] = neutral.suited_moment(places).mean_seen
     for name in kind.modules():
         if name in settings:
