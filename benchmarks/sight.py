@@ -30,9 +30,8 @@ def main(agents: int, **given: Any) -> None:
         log = draw(world, agents, [4] * 8, seed="sight").log(world)
         smtom.infer(posterior := smtom.Posterior(world), log[:1])
         seconds, _ = timed(lambda log=log, posterior=posterior: smtom.infer(posterior, log[1:4]))
-        found = smtom.infer(smtom.Posterior(world, 300), log, hindsight=True).fillna(
-            {"closed": 0, "closed_hindsight": 0}
-        )
+        found = smtom.infer(smtom.Posterior(world, 300), log, hindsight=True)
+        found = found[["closed", "closed_hindsight"]].fillna(0)
         unseen = _unseen(world, log)
         closed = truth(world, log).closed.values[unseen] > 0.5
         owners = found.agent.values[unseen.nonzero()[0]]

@@ -8,6 +8,7 @@ import numpy as np
 from smtom.bdi.world import World
 
 _FIELDS = ("closed", "closed_now", "closed_hindsight")
+_ZERO = 1e-9
 _Variables = Mapping[Any, tuple[tuple[Any, ...], np.ndarray]]  # Each array with its axes' names.
 
 
@@ -22,12 +23,13 @@ def ruled_out(world: World, truth: np.ndarray | None) -> np.ndarray:
 def without_ruled_out(world: World, variables: _Variables, truth: np.ndarray | None) -> _Variables:
     """An observer's variables, with NaN for P(closed) of each thing that is `ruled_out`."""
     never, found = ruled_out(world, truth), dict(variables)
-    kept = np.where(never.all(1), np.nan, 1 - never.mean(1))
     for name in (name for name in _FIELDS if name in variables):
         axes, values = variables[name]
-        by_reveal = [1] * (values.ndim - 2)
-        found[name] = axes, np.where(never.reshape(len(never), *by_reveal, -1), np.nan, values)
-        if f"{name}_error" in variables:  # It is a mean over things, to which these added zeros.
-            axes, error = variables[f"{name}_error"]
-            found[f"{name}_error"] = axes, error / kept.reshape(-1, *by_reveal)
+        blank = never.reshape(len(never), *[1] * (values.ndim - 2), -1)
+        if f"{name}_error" in variables:
+            blank = blank & (values < _ZERO)  # The posterior follows an edited program too.
+            kept = np.where(blank.all(-1), np.nan, 1 - blank.mean(-1))
+            error_axes, error = variables[f"{name}_error"]
+            found[f"{name}_error"] = error_axes, error / kept  # It was a mean over all things.
+        found[name] = axes, np.where(blank, np.nan, values)
     return found

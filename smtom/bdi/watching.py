@@ -5,21 +5,20 @@ to have looked once, at a random node. That is false of `watch`, which sees ever
 reveal 0, which every trip has. Both are answered with the moment `live`.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import torch
 
 from smtom.bdi.assumptions.moments import LiveMoment
-from smtom.bdi.logs import Trips
-from smtom.bdi.observer import Attribution, Observer
+from smtom.bdi.observer import Observer
+from smtom.bdi.walks.walk import require_live
 from smtom.bdi.world import World
 
 _WATCHED: WeakKeyDictionary[World, World] = WeakKeyDictionary()
 _Observer = TypeVar("_Observer", bound=Observer)
-_Ask = Callable[[Trips, np.ndarray], Attribution]
 
 
 def watched(world: World) -> World:
@@ -38,25 +37,22 @@ def watching(observer: _Observer) -> _Observer:
     return getattr(observer, "watching", observer)
 
 
-def at_reveals(
-    ask: _Ask, ask_watching: _Ask, trips: Trips, reveals: Sequence[float]
-) -> Attribution:
-    """What an observer makes of some reveals, where its `watching` self answers for reveal 0."""
-    seen, at_start = trips.seen(reveals), np.asarray(reveals) == 0
-    if ask_watching is ask or not at_start.any():
-        return ask(trips, seen)
-    started = ask_watching(trips, seen)
-    if at_start.all():
-        return started
-    found = ask(trips, seen)
+def without_moment(
+    world: World, goal: np.ndarray, paths: Sequence[np.ndarray], seen: np.ndarray
+) -> np.ndarray:
+    """Goals [trip, cut, place] under a world's moment, as they are in the `watched` world.
 
-    def joined(values: np.ndarray, first: np.ndarray) -> np.ndarray:
-        return np.where(at_start.reshape(-1, *[1] * (values.ndim - 2)), first, values)
-
-    extras = {
-        name: joined(values, started.extras[name]) if values.ndim > 1 else values
-        for name, values in found.extras.items()
-    }
-    now = {name: joined(values, started.now[name]) for name, values in found.now.items()}
-    goal = joined(found.goal, started.goal)
-    return replace(found, goal=goal, extras=extras, now=now, log_goal=None)
+    The moment enters only through P(prefix | goal), so each goal is scaled by a ratio of the
+    planner's likelihoods. That is exact where routes do not depend on the mind.
+    """
+    if world.decides_on_the_way:
+        require_live(world)
+    likelihood, live = world.planner.prefix_log_likelihood, watched(world).moment
+    with torch.no_grad():
+        ratios = [
+            likelihood(path, cuts, live) - likelihood(path, cuts, world.moment)
+            for path, cuts in zip(paths, seen, strict=True)
+        ]
+    ratio = torch.stack(ratios).nan_to_num(-torch.inf, -torch.inf, -torch.inf)  # Both are zero.
+    scaled = (torch.tensor(goal).log() + ratio).softmax(-1).numpy()
+    return np.where(np.isnan(scaled), goal, scaled)

@@ -119,9 +119,8 @@ def infer(
             err=True,
         )
     if run is None:
-        errors = (
-            f"{n} {float(found[f'{n}_error'].mean()):.4f}" for n in ("goal", "closed", "desire")
-        )
+        given_fields = [n for n in ("goal", "closed", "desire") if found[n].notnull().any()]
+        errors = (f"{n} {float(found[f'{n}_error'].mean()):.4f}" for n in given_fields)
         click.echo(f"Mean Monte Carlo error: {', '.join(errors)}", err=True)
 
 
@@ -148,7 +147,7 @@ def _long_lived() -> Iterator[None]:
 
 
 def _table(records: list[dict[str, Any]], traits: Iterable[str]) -> list[list[str]]:
-    shares = {name: column for name, column in _COLUMNS.items() if name in records[0]}
+    shares = {name: column for name, column in _COLUMNS.items() if _has(records, name)}
     plain = [name for name in ("reveal", *traits) if isinstance(records[0].get(name), float)]
     rows = [["agent", "trip", *plain, *(heading for heading, _ in shares.values())]]
     if doubted := any(record.get("doubt") for record in records):
@@ -165,6 +164,13 @@ def _table(records: list[dict[str, Any]], traits: Iterable[str]) -> list[list[st
     return rows
 
 
-def _top(shares: dict[str, float] | None, count: int) -> str:
-    ranked = sorted((shares or {}).items(), key=lambda item: -item[1])[:count]
+def _has(records: list[dict[str, Any]], field: str) -> bool:
+    """Whether a field has a number anywhere."""
+    shares = (share for record in records for share in (record.get(field) or {}).values())
+    return any(share is not None for share in shares)
+
+
+def _top(shares: dict[str, float | None] | None, count: int) -> str:
+    known = {name: share for name, share in (shares or {}).items() if share is not None}
+    ranked = sorted(known.items(), key=lambda item: -item[1])[:count]
     return ", ".join(f"{place} {share:.0%}" for place, share in ranked if share >= 0.005)

@@ -5,6 +5,7 @@ Every dataset here has one `trip` axis over all agents, in the order of the log'
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from tqdm import tqdm
 from smtom.bdi.logs import Labels, Log, Trips, require_log
 from smtom.bdi.observer import Attribution, Observer, asking
 from smtom.bdi.traits import summary
+from smtom.bdi.watching import watched, watching
 from smtom.bdi.world import World
 from smtom.btom.oracle import oracle
 from smtom.io.logs.answers import thing_axis, trait_axes, variables
@@ -40,7 +42,34 @@ def attribute(
 ) -> xr.Dataset:
     """An observer's `goal` [trip, reveal, place], and whatever else of `variables` it gives."""
     require_log(log, observer.world.places)
-    ask = asking(observer, now=now, hindsight=hindsight)
+    ask = partial(_attribute, log=log, reveals=reveals, workers=workers, progress=progress)
+    ask = partial(ask, now=now, hindsight=hindsight)
+    return _watched_at_start(ask, observer, watching(observer), reveals)
+
+
+def _watched_at_start(
+    ask: Callable[[Any], xr.Dataset], usual: Any, watcher: Any, reveals: Sequence[float]
+) -> xr.Dataset:
+    """What is asked of an observer or a world, with reveal 0 left to its watching counterpart."""
+    if watcher is usual or all(reveals):
+        return ask(usual)
+    if not any(reveals):
+        return ask(watcher)
+    found, started = ask(usual), ask(watcher)
+    shown = xr.Variable("reveal", np.asarray(reveals) > 0)
+    cut = [name for name in found if name in started and "reveal" in found[name].dims]
+    return found.assign({n: found[n].variable.where(shown, started[n].variable) for n in cut})
+
+
+def _attribute(
+    observer: Observer,
+    log: Log,
+    reveals: Sequence[float],
+    workers: Workers,
+    progress: bool,
+    **fields: bool,
+) -> xr.Dataset:
+    ask = asking(observer, **fields)
     parts = workers.map(ask, ((trips, trips.seen(reveals)) for trips, _ in log))
     shown = tqdm(
         parts,
@@ -57,8 +86,12 @@ def attribute(
 
 def attribute_oracle(world: World, log: Log, reveals: Sequence[float] = REVEALS) -> xr.Dataset:
     """The oracle's `goal` [trip, reveal, place], for a labelled log."""
-    parts = (oracle(world, trips, trips.seen(reveals), labels) for trips, labels in log)
-    return as_dataset(world, log, reveals, parts)
+
+    def ask(world: World) -> xr.Dataset:
+        parts = (oracle(world, trips, trips.seen(reveals), labels) for trips, labels in log)
+        return as_dataset(world, log, reveals, parts)
+
+    return _watched_at_start(ask, world, watched(world), reveals)
 
 
 def as_dataset(

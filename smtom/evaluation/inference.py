@@ -10,6 +10,7 @@ from smtom.amortized.runs.run import Run
 from smtom.bdi.held_out import record_of
 from smtom.bdi.logs import Log, require_log
 from smtom.bdi.observer import Observer
+from smtom.bdi.ruled_out import without_ruled_out
 from smtom.bdi.world import World
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError
@@ -34,10 +35,11 @@ def infer(
 ) -> xr.Dataset:
     """`goal`, `closed`, `desire` and each trait by a `Posterior` or a run, in the log's order.
 
-    Each has the axis `trip`. The coordinate `true_goal` is where each trip ended, or None. A run
-    adds `trusted` and `doubt`. The posterior answers the trips that it does not trust, and
-    `answered_by` is "network" or "posterior". If the world or the run has learned from a log, the
-    coordinate `learned` marks that log's trips, on which the answers are too good.
+    Each has the axis `trip`. `closed` is NaN for a thing that no belief of the world closes. The
+    coordinate `true_goal` is where each trip ended, or None. A run adds `trusted` and `doubt`. The
+    posterior answers the trips that it does not trust, and `answered_by` is "network" or
+    "posterior". If the world or the run has learned from a log, the coordinate `learned` marks that
+    log's trips, on which the answers are too good.
 
     Args:
         reveal: the share of each trip that is shown. Several give a `reveal` axis, in one pass.
@@ -62,10 +64,16 @@ def infer(
         found.attrs["trusted"] = "unknown"
     if observer.world.learned:
         found.coords["learned"] = "trip", _learned(observer.world, log)
-    found = found.drop_vars("log_goal", errors="ignore")
+    found = _without_ruled_out(observer.world, log, found.drop_vars("log_goal", errors="ignore"))
     ends = np.array([*observer.world.places.ids, None], dtype=object)
     found.coords["true_goal"] = "trip", ends[np.concatenate([trips.goals for trips, _ in log])]
     return (found if np.ndim(reveal) else found.isel(reveal=0)).sortby("line")
+
+
+def _without_ruled_out(world: World, log: Log, found: xr.Dataset) -> xr.Dataset:
+    truths = [trips.truth for trips, _ in log if trips.truth is not None]
+    arrays = {name: (values.dims, values.values) for name, values in found.items()}
+    return found.assign(without_ruled_out(world, arrays, np.vstack(truths) if truths else None))
 
 
 def _learned(world: World, log: Log) -> np.ndarray:

@@ -14,7 +14,7 @@ from smtom.amortized.runs.run import Run
 from smtom.bdi.assumptions.route_planners import RoutePlanner
 from smtom.bdi.logs import Log, Trips, require_log
 from smtom.bdi.maps.places import Places
-from smtom.bdi.watching import watching
+from smtom.bdi.watching import watching, without_moment
 from smtom.bdi.world import World
 from smtom.btom.counterfactuals import QUESTIONS, Edit, answer, standing
 from smtom.btom.ignored_edits import require_effect
@@ -95,7 +95,7 @@ def whatif(
     log, asked = _chosen(log, agent, trip)
     require_effect(world, edit, question, log)
     if reveal == 0:
-        exact, run = watching(exact), run and watching(run)
+        exact = watching(exact)
     cuts = [trips.seen([reveal]) for trips, _ in log]
     # Replanning drops the prefix's evidence too, so `before` is not what the edit alone changes.
     edits = [edit]
@@ -122,6 +122,10 @@ def whatif(
             "before": np.vstack([reading.goal()[:, 0] for reading in readings]),
             "after": np.vstack([part[:, 0] for part in edited]),
         }
+        if exact.world is not world:  # At reveal 0, as the posterior's are.
+            paths, seen = [path for trips, _ in log for path in trips.paths], np.vstack(cuts)
+            for name in own if question == "reinterpret" else ["before"]:
+                own[name] = without_moment(world, own[name][:, None], paths, seen)[:, 0]
         sources = _sources(readings, np.isnan(after[:, 0]), uncorrected=uncorrected)
         replaced = sources["answered_by"][:, None] == POSTERIOR
         own = {name: np.where(replaced, goals[name], values) for name, values in own.items()}

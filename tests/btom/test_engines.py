@@ -239,4 +239,4 @@ def test_the_general_engine_matches_an_independent_implementation():
     lines = (UCSD / "check/short.expected.jsonl").read_text().splitlines()[: found.sizes["trip"]]
     goal, closed = ([[*json.loads(line)[k].values()] for line in lines] for k in ("goal", "closed"))
     assert total_variation(found.goal, goal).mean() <= 0.025
-    assert np.abs(found.closed.values - closed).mean() <= 0.006
+    assert np.abs(found.closed.fillna(0).values - closed).mean() <= 0.006

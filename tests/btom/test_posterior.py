@@ -169,7 +169,7 @@ def test_matches_an_independent_implementation(name):
     expected = {k: [[*line[k].values()] for line in lines] for k in ("goal", "closed", "desire")}
     assert total_variation(found.goal, expected["goal"]).mean() <= 0.015
     assert total_variation(found.desire, expected["desire"]).mean() <= 0.025
-    assert np.abs(found.closed.values - expected["closed"]).mean() <= 0.003
+    assert np.abs(found.closed.fillna(0).values - expected["closed"]).mean() <= 0.003
 
 
 def test_a_pause_tells_the_heuristics_nothing(world):

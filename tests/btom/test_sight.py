@@ -207,6 +207,6 @@ def test_the_town_matches_an_independent_implementation(cli):
     limits = {"goal": 0.03, "intention": 0.02, "desire_now": 0.025}
     for name, limit in (limits | {"closed": 0.005, "closed_now": 0.005}).items():
         pairs = zip(ours, theirs, strict=True)
-        both = np.array([[(a[name][k], b[name][k]) for k in b[name]] for a, b in pairs])
+        both = np.array([[(a[name][k] or 0, b[name][k]) for k in b[name]] for a, b in pairs])
         gaps = total_variation(both[..., 0], both[..., 1]) if name in limits else abs(np.diff(both))
         assert gaps.mean() <= limit

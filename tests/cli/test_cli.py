@@ -92,8 +92,8 @@ def test_infer_keeps_the_logs_order_and_shows_a_trip_under_way(
         for f in (0, 1)
     )
     assert [(line["agent_id"], line["trip"]) for line in late] == [(7, 0), ("b", 0), (7, 1)]
-    keys = [key for key in late[0] if key not in ("trusted", "doubt")]  # Only a run gives those.
-    assert keys == ["agent_id", "trip", "goal", "closed", "desire", "true_goal"]
+    of_runs = ["trusted", "doubt", "answered_by"] if by_network else []
+    assert [*late[0]] == ["agent_id", "trip", "goal", "closed", "desire", *of_runs, "true_goal"]
     assert late[0]["goal"]["cafe"] > 0.8 > early[0]["goal"]["cafe"]
     assert early[1] == late[1]
     assert "cafe" in cli(*command).stdout

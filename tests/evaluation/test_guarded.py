@@ -40,7 +40,7 @@ def test_infer_gives_the_posteriors_answer_where_the_run_has_doubts(run, posteri
     for field in ("goal", "closed", "desire", "intention", "closed_now", "desire_now"):
         expected = np.where(np.array(DOUBTED)[:, None], exact[field], own[field])
         np.testing.assert_array_equal(found[field], expected, err_msg=field)
-        assert not np.allclose(found[field], own[field])
+        assert not np.allclose(found[field], own[field], equal_nan=True)
 
 
 def test_a_watcher_catches_the_posterior_up(run, posterior, log):

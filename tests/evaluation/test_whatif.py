@@ -18,6 +18,7 @@ from smtom.bdi.simulate import draw
 from smtom.btom.counterfactuals import Edit, answer
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError, UnsupportedError
+from smtom.evaluation.attributions import attribute
 from smtom.evaluation.inference import infer
 from smtom.evaluation.whatif import records, whatif
 from smtom.io.logs.file import write_log
@@ -149,7 +150,7 @@ def test_a_run_gives_no_numbers_for_an_impossible_prefix(world, run):
 def test_a_network_replans_by_the_rule_alone(world, log, run):
     posterior, edit = Posterior(world, particles=50), {"close": ["cafe"], "question": "replan"}
     found = whatif(run, log[:1], posterior=posterior, **edit)
-    mind = infer(run, log[:1])
+    mind = attribute(run, log[:1], [0.5]).isel(reveal=0)
     belief = torch.tensor(1 - mind.closed.values) * torch.tensor([0, 1, 1, 1, 1, 1])
     expected = world.goal_probs(torch.tensor(mind.desire.values), belief, found.node.values)
     np.testing.assert_allclose(found.after, expected, atol=1e-6)

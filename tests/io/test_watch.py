@@ -29,7 +29,8 @@ def events_of(log, world):
 
 def numbers(line):
     parts = (v for k, v in sorted(line.items()) if k not in ("agent_id", "seen", "true_goal"))
-    return np.hstack([list(part.values()) if isinstance(part, dict) else part for part in parts])
+    flat = np.hstack([list(part.values()) if isinstance(part, dict) else part for part in parts])
+    return np.nan_to_num(flat.astype(float), nan=-1)  # For None.
 
 
 @pytest.mark.parametrize("name", ["plain", "time of day", "route temperature", "sight", "policy"])

@@ -48,7 +48,7 @@ def test_the_world_gives_its_stored_posterior(stored):
     ]
     found = smtom.infer(smtom.Posterior(world, 4000), smtom.read_log(rows, world), reveal=0.5)
     for field in FIELDS:
-        np.testing.assert_allclose(found[field], stored["posterior"][field], atol=0.025)
+        np.testing.assert_allclose(found[field].fillna(0), stored["posterior"][field], atol=0.025)
 
 
 @pytest.mark.parametrize("name", ["online", "paper", "plain-gru"])

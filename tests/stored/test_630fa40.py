@@ -54,4 +54,5 @@ def test_watchers_carry_on_from_their_stored_states(stored):
         for key in ("agent_id", "trip", "seen"):
             assert line[key] == released[key]
         for field in ("goal", "intention", "closed", "closed_now", "desire"):
-            assert line[field] == pytest.approx(released[field], abs=0.025), field
+            given = {name: share or 0 for name, share in line[field].items()}  # None if ruled out.
+            assert given == pytest.approx(released[field], abs=0.025), field

@@ -24,6 +24,7 @@ from smtom.amortized.runs.folders import (
 )
 from smtom.amortized.runs.following import NetworkFollower
 from smtom.amortized.runs.reading import Reading
+from smtom.amortized.runs.watching import WatchingRun
 from smtom.amortized.settings import Settings
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution, Follower
@@ -72,6 +73,11 @@ class Run:
     def lacks(self) -> tuple[str, ...]:
         """The groups of fields that its recipe did not train."""
         return () if self.settings.recipe_class.is_extended else ("now",)
+
+    @property
+    def watching(self) -> WatchingRun:
+        """It as an observer who watches each trip from its start."""
+        return WatchingRun(self)
 
     def require(self, world: World) -> None:
         """Refuse a world that this run was not trained for."""

@@ -52,6 +52,9 @@ def fields(
     found: dict[str, Any] = dict.fromkeys(("goal", "closed", "desire"))
     for name, (axes, values) in arrays.items():
         if not name.endswith("_error"):
-            own = np.asarray(values[trip, cut] if "reveal" in axes else values[trip]).tolist()
+            own = np.asarray(values[trip, cut] if "reveal" in axes else values[trip])
+            if name.startswith("closed"):  # NaN for a thing that the world cannot close.
+                own = np.where(np.isnan(own), np.array(None), own)
+            own = own.tolist()
             found[name] = dict(zip(names[axes[-1]], own, strict=True)) if axes[-1] in names else own
     return found

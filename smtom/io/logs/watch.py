@@ -18,6 +18,7 @@ from smtom import files
 from smtom.bdi.logs import Trips
 from smtom.bdi.maps.ids import spelled
 from smtom.bdi.observer import Follower
+from smtom.bdi.ruled_out import without_ruled_out
 from smtom.bdi.world import World
 from smtom.errors import ImpossibleTripError, SmtomError
 from smtom.io.logs.answers import fields, variables
@@ -189,7 +190,9 @@ class Watcher:
         places, found = self._world.places, self._follower.look(trips)
         line = {"agent_id": self.agent, "trip": len(trips) - 1, "seen": len(trips.paths[-1])}
         names = {"place": places.ids, "thing": places.things, "world": places.possible_worlds}
-        return line | fields(variables(self._world, found), names, 0, 0)
+        truth = None if trips.truth is None else trips.truth[-1:]
+        arrays = without_ruled_out(self._world, variables(self._world, found), truth)
+        return line | fields(arrays, names, 0, 0)
 
     def _follow_again(self) -> None:
         """Bring a new follower to where the old one was before a failed event."""
