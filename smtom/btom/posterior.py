@@ -46,8 +46,8 @@ class Posterior:
     """The Bayesian observer. Its target is exact, and it reports its Monte Carlo error.
 
     For each field of an attribution, the extra `<field>_error` estimates the distance from the
-    exact answer by how much the chains disagree: in total variation for goals, intentions and
-    desires, and otherwise as a mean absolute error.
+    exact answer, from how much the chains and their particles disagree: in total variation for
+    goals, intentions and desires, and otherwise as a mean absolute error.
 
     Attributes:
         particles: in each chain.
@@ -104,7 +104,7 @@ class Posterior:
             for chain in chains_of(self, trips):
                 before, during = [], []
                 for trip in chain:
-                    before.append(chain.minds().means(self.world))
+                    before.append(chain.before())
                     during.append(chain.during(trip, seen[trip], now=now))
                 log_evidence = np.stack([one.log_evidence for one in during])
                 means = stacked([one.means for one in during])
@@ -155,14 +155,14 @@ class _Chains:
             for chain in self._chains:
                 chain.trips = trips
                 chain.enter(len(trips) - 1)
-            self._before = [chain.minds().means(chain.world) for chain in self._chains]
+            self._before = [chain.before() for chain in self._chains]
 
     def look(self, trips: Trips) -> Attribution:
         trip, seen, found = len(trips) - 1, np.array([[len(trips.paths[-1])]]), []
         self._chains[0].prefixes.clear()  # No earlier prefix is asked about again.
         for chain, before in zip(self._chains, self._before, strict=True):
             chain.trips = trips
-            log_evidence, means = chain.during(trip, seen[0], now=self._now)
+            log_evidence, means, _ = chain.during(trip, seen[0], now=self._now)
             found.append(ChainResult(stacked([before]), log_evidence[None], stacked([means]), {}))
         require_explained(self._posterior.world, trips, seen, found, trip)
         return pooled(found)
@@ -187,19 +187,20 @@ def require_explained(
 
 def pooled(chains: Sequence[ChainResult]) -> Attribution:
     """The mean of some chains. After a prefix, each counts by how likely it found that."""
-    before, later = stacked([c.before for c in chains]), stacked([c.hindsight for c in chains])
-    during = stacked([chain.during for chain in chains])
+    before, of_before = _split(stacked([chain.before for chain in chains]))
+    during, of_during = _split(stacked([chain.during for chain in chains]))
+    later, of_later = _split(stacked([chain.hindsight for chain in chains]))
     weight = softmax([chain.log_evidence for chain in chains], axis=0)
 
-    extras = {f"{name}_error": _error(name, values, 1) for name, values in before.items()}
-    extras |= {f"{name}_hindsight_error": _error(name, v, 1) for name, v in later.items()}
+    extras = {f"{n}_error": _error(n, values, of_before, 1) for n, values in before.items()}
+    extras |= {f"{n}_hindsight_error": _error(n, v, of_later, 1) for n, v in later.items()}
     now = {}
     for name, values in during.items():
         now[name] = np.einsum("ctr,ctr...->tr...", weight, values)
         if name in ("goal", "intention"):  # They are given that there is one.
             now[name], values = _shares(now[name]), _shares(values)
         field = name if name in ("goal", "intention") else f"{name}_now"
-        extras[f"{field}_error"] = _error(name, values, 2)
+        extras[f"{field}_error"] = _error(name, values, of_during, 2)
     traits, hindsight = ({n: v.mean(0) for n, v in part.items()} for part in (before, later))
     for means in (traits, now, hindsight):
         if "closed" in means:
@@ -214,11 +215,26 @@ def sampling_error(by_chain: np.ndarray) -> np.ndarray:
     return spread / np.sqrt(max(len(by_chain) - 1, 1))
 
 
-def _error(name: str, by_chain: np.ndarray, axes: int) -> np.ndarray:
-    """The error of a field [chain, ...], on as many of its axes as the chain's is followed by."""
-    error = sampling_error(by_chain)
-    error = error.reshape(*error.shape[:axes], -1)
-    return error.sum(-1) / 2 if name in ("goal", "intention", "desire") else error.mean(-1)
+def _split(found: Means) -> tuple[Means, Means]:
+    """The means, and their standard errors within each chain, both by the mean's name."""
+    errors = {
+        name.removesuffix("_error"): v for name, v in found.items() if name.endswith("_error")
+    }
+    return {name: v for name, v in found.items() if not name.endswith("_error")}, errors
+
+
+def _error(name: str, by_chain: np.ndarray, within: Means, axes: int) -> np.ndarray:
+    """The error of a field [chain, ...], on as many of its axes as the chain's is followed by.
+
+    A few chains often agree by luck, so it is never less than their particles' own spread implies.
+    """
+    estimates = [sampling_error(by_chain)]
+    if name in within:
+        estimates.append(np.linalg.norm(within[name], axis=0) / len(by_chain))
+    errors = np.stack(estimates)
+    errors = errors.reshape(*errors.shape[: 1 + axes], -1)
+    is_share = name in ("goal", "intention", "desire")
+    return (errors.sum(-1) / 2 if is_share else errors.mean(-1)).max(0)
 
 
 def _shares(chances: np.ndarray) -> np.ndarray:

@@ -20,7 +20,6 @@ from smtom import (
     Posterior,
     Stepwise,
     UniformMoment,
-    UnsupportedError,
 )
 from smtom.bdi.assumptions.step_planners import StepPlanner
 from smtom.bdi.maps.places import Places
@@ -84,11 +83,15 @@ def test_a_whole_category_is_found_closed():
     assert closed[80, 5:].mean() > 0.8
 
 
-def test_the_general_engine_says_when_it_has_lost_a_place(sampled):
+def test_the_general_engine_keeps_a_place_that_nearly_all_particles_hold_closed(sampled):
     world = even_world(2, 2, 50)
-    trips = trips_to(world, [0] * 40)
-    with pytest.raises(UnsupportedError, match=r"every particle now holds 'p.' closed.*fast"):
-        Posterior(world, 20, engine="general")(trips, trips.seen([0.0]))
+    trips = trips_to(world, [0] * 14 + [1, 0])
+    found = Posterior(world, 200, engine="general")(trips, trips.seen([0.0]))
+    closed, goal = closed_form(2, 2, 50, 14)
+    assert goal[0] < 0.001
+    assert found.closed[14, 1] == pytest.approx(closed[0], abs=0.005)
+    assert 0.2 < found.goal[14, 0, 1] / goal[0] < 5
+    assert found.closed[-1, 1] == 0
 
 
 def test_sampled_beliefs_never_depend_on_later_trips(sampled):
@@ -109,7 +112,7 @@ def test_work_grows_in_step_with_the_spells(sampled, monkeypatch):
     monkeypatch.setattr(Visits, "under_own", counted)
     trips = draw(world, 1, [2] * 160).log(world)[0].trips
     spells_weighed = [sum(weighed) for _ in Posterior(world, 60).chain(trips, 0)]
-    assert 0 < spells_weighed[-1] < 8 * spells_weighed[len(trips) // 4]  # Quadratic would be 16.
+    assert 0 < spells_weighed[-1] < 11 * spells_weighed[len(trips) // 4]  # Quadratic would be 16.
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -1,5 +1,6 @@
 """The trips of an agent who follows a policy."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,8 @@ from smtom.bdi.facts import Facts
 from smtom.bdi.logspace import log_normalise
 from smtom.bdi.walks.walk import Steps, Walk, Walkers, looked, noticed_along, systematic
 from smtom.errors import SmtomError
+
+_CHUNK = 500_000  # Minds times steps, that the policy is asked about at once.
 
 
 class PolicyWalk(Walk):
@@ -45,14 +48,12 @@ class PolicyWalk(Walk):
         return self._goal(walkers.node, walkers.truth), steps
 
     def _log_prob_complete(self, path: np.ndarray, goal: int) -> Tensor:
-        total = self._along(path, np.append(path[1:], Policy.STOP)).sum(-1)
+        total = self._along(path, np.array([len(path)]))[0]
         ends = self._goal(path[-1:], self.facts["truth"].numpy()[None])[0]
         return total if ends == goal else torch.full_like(total, -torch.inf)
 
     def _log_prob_prefix(self, path: np.ndarray, seen: np.ndarray) -> Tensor:
-        path = path[: seen.max()]
-        steps = self._along(path, np.append(path[1:], Policy.STOP))
-        return torch.stack([steps[..., : count - 1].sum(-1) for count in seen.tolist()])
+        return self._along(path[: seen.max()], seen - 1)
 
     def predict_goal(
         self,
@@ -73,13 +74,21 @@ class PolicyWalk(Walk):
         goal = torch.from_numpy(ends[:, :-1])
         return goal, goal
 
-    def _along(self, path: np.ndarray, made: np.ndarray) -> Tensor:
-        """[..., step] log P(the move made [step] at each node of a path)."""
+    def _along(self, path: np.ndarray, counts: np.ndarray) -> Tensor:
+        """[cut, ...] log P(the first counts [cut] moves of a path, whose last move is to stop)."""
         facts = self.facts.only(("truth", "noticed", "belief", *self._policy.keywords))
-        facts = looked(facts.unsqueezed(1), torch.from_numpy(noticed_along(self.world, path)))
-        facts |= {"previous": torch.from_numpy(np.append(-1, path[:-1]))}
-        moves, log_probs = self._moves(path, facts)
-        return log_probs.masked_fill(torch.from_numpy(moves != made[:, None]), -torch.inf).amax(-1)
+        noticed, previous = noticed_along(self.world, path), np.append(-1, path[:-1])
+        made, size = np.append(path[1:], Policy.STOP), max(1, _CHUNK // math.prod(facts.shape))
+        sums = torch.zeros(len(counts), *facts.shape, dtype=torch.float64)
+        for first in range(0, counts.max(), size):
+            steps = slice(first, first + size)
+            now = looked(facts.unsqueezed(1), torch.from_numpy(noticed[steps]))
+            now |= {"previous": torch.from_numpy(previous[steps])}
+            moves, log_probs = self._moves(path[steps], now)
+            other = torch.from_numpy(moves != made[steps, None])
+            taken = log_probs.masked_fill(other, -torch.inf).amax(-1).expand(*facts.shape, -1)
+            sums = sums + torch.stack([taken[..., :n].sum(-1) for n in (counts - first).clip(0)])
+        return sums
 
     def _moves(self, node: np.ndarray, facts: Facts) -> tuple[np.ndarray, Tensor]:
         """The moves [row, move] from nodes [row], and their log-probabilities [..., row, move]."""

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from smtom.bdi.assumptions.planners import LONGEST_ROUTE, padded_routes, too_long
 from smtom.bdi.facts import Facts
-from smtom.bdi.logspace import normalise, safe_log
+from smtom.bdi.logspace import log_normalise, normalise, safe_log
 from smtom.bdi.walks.replanning_points import ForwardMessage, ReplanningPoints, choosable
 from smtom.bdi.walks.walk import Steps, Walk, Walkers, looked, noticed_along, systematic
 from smtom.bdi.world import World
@@ -55,6 +55,10 @@ class ReplanningWalk(Walk):
     def _log_prob_prefix(self, path: np.ndarray, seen: np.ndarray) -> Tensor:
         found = [safe_log(total) + scale for _, total, scale in self._after(path, seen)]
         return torch.stack([log.expand(self.batch_shape) for log in found])
+
+    def intentions(self, path: np.ndarray, seen: np.ndarray) -> list[Tensor]:
+        after = self._after(path, seen)
+        return [intending / total.where(total > 0, 1.0)[..., None] for intending, total, _ in after]
 
     def predict_goal(
         self,
@@ -111,12 +115,22 @@ class _Forward:
     """The forward algorithm of `replanning_points`, with the world's choice rule."""
 
     def __init__(self, world: World, facts: Facts, path: np.ndarray) -> None:
-        self.itinerary = ReplanningPoints(world, facts, path)
+        steep: dict[int, Tensor] = {}  # By step, one for each place that may be chosen.
+
+        def log_chances(step: int, belief: Tensor, options: Tensor) -> Tensor:
+            here = facts | {"belief": belief, "start": torch.tensor(int(path[step]))}
+            logs = log_normalise(world.log_choose(here), options)
+            steep[step] = (logs > -torch.inf).double()
+            return logs
+
+        self.itinerary = ReplanningPoints(
+            world, facts, path, log_chances if world.choice.underflows else None
+        )
         self._chosen: list[Tensor] = []  # [turn][..., place] a_i q_i
         self._reached: list[Tensor] = []  # [turn][...] a_i
         for turn in self.itinerary.turns:
             here = facts | {"belief": turn.belief, "start": torch.tensor(int(path[turn.step]))}
-            chances = normalise(world.choose(here) * turn.options)
+            chances = steep[turn.step] if steep else normalise(world.choose(here) * turn.options)
             ways = [(q * d).sum(-1) for q, d in zip(self._chosen, turn.dropped, strict=True)]
             self._reached.append(sum(ways[1:], ways[0]) if ways else chances.new_ones(()))
             self._chosen.append(chances * self._reached[-1][..., None] if ways else chances)
@@ -155,8 +169,11 @@ class _Pursuers:
         """[row, place] those of a fresh choice."""
         walkers, node = self._walkers, self._walkers.node[rows]
         facts = walkers.facts(rows, ("desire", "belief", *self._world.choice.keywords))
-        weights = self._world.choose(facts | {"start": torch.from_numpy(node).long()})
-        return normalise(weights * choosable(self._world, walkers.belief[rows], node)).numpy()
+        facts |= {"start": torch.from_numpy(node).long()}
+        options = choosable(self._world, walkers.belief[rows], node)
+        if self._world.choice.underflows:
+            return log_normalise(self._world.log_choose(facts), options).exp().numpy()
+        return normalise(self._world.choose(facts) * options).numpy()
 
     def intend(self, rows: np.ndarray, weights: np.ndarray) -> None:
         """Draw new intentions by weights [row, place]."""

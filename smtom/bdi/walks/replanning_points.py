@@ -10,7 +10,7 @@ turn i, the forward algorithm is
 They are kept as multiples of one scale, since a long path's would underflow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -51,9 +51,20 @@ class _Leg(NamedTuple):
 
 
 class ReplanningPoints:
-    """The turns of one path, for beliefs [..., thing] before looking."""
+    """The turns of one path, for beliefs [..., thing] before looking.
 
-    def __init__(self, world: World, facts: Facts, path: np.ndarray) -> None:
+    Args:
+        log_chances: from a turn's step, belief and options, [..., place] log q. If it is given,
+            `dropped` and `held` include q, which by itself may underflow.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        facts: Facts,
+        path: np.ndarray,
+        log_chances: Callable[[int, Tensor, Tensor], Tensor] | None = None,
+    ) -> None:
         self.turns: list[Turn] = []
         self._legs: list[_Leg] = []
         self._world, self._path = world, path
@@ -69,7 +80,8 @@ class ReplanningPoints:
             if not step or any((log > -torch.inf).any() for log in dropped):
                 dropped, scale = _rescaled(dropped)
                 self.turns.append(Turn(step, now["belief"], options, dropped, scale))
-                kept.append(torch.where(options, scale[..., None], -torch.inf))
+                chosen = 0.0 if log_chances is None else log_chances(step, now["belief"], options)
+                kept.append(torch.where(options, scale[..., None] + chosen, -torch.inf))
             walked = self._walked(now, path[step : end + 1])
             self._legs.append(_Leg(step, kept, walked))
             kept = [log + walked[..., -1] for log in kept]

@@ -106,6 +106,10 @@ class Walk(TorchDistribution):
             streams: [cut] their randomness.
         """
 
+    def intentions(self, path: np.ndarray, seen: np.ndarray) -> list[Tensor] | None:
+        """[cut][..., place] P(intention | mind, prefix); None if only simulation could tell."""
+        return None
+
     def expand(self, batch_shape: tuple[int, ...], _instance: None = None) -> Self:
         return type(self)(self.world, self.facts, self.width, batch_shape)
 

@@ -16,8 +16,6 @@ from smtom.btom.engines.evidence import trip_evidence
 from smtom.btom.engines.minds import Means, Minds, PrefixPosterior, condition_on_prefix
 from smtom.randomness import seeded, stream, threads
 
-RESAMPLE_BELOW = 0.5  # Effective particles, as a share of all.
-
 
 class MindDraws(NamedTuple):
     """Equally weighted draws given all of an agent's trips."""
@@ -43,12 +41,14 @@ class Chain(ABC):
         log_evidence: for each observed trip, log P(it | the earlier ones), without its given start
             and without `route_log_prob`.
         exact: whether nothing in it is random, so that a second chain would add nothing.
+        sampled: whether its minds are random draws, rather than all that there are.
         factorises: whether the mind is known to bear on a trip through the choice rule's weights
             alone, so that without sight P(goal, prefix) is `expected_choice` × `prefix_evidence`.
         prefixes: what `prefix_evidence` has computed. The chains of one agent may share it.
     """
 
     exact = factorises = False
+    sampled = True
 
     def __init__(
         self, world: World, trips: Trips, *, particles: int, seed: int | str, chain: int = 0
@@ -100,7 +100,16 @@ class Chain(ABC):
                 rollouts=self.particles,
                 key=self.key,
                 now=now,
+                sampled=self.sampled,
             )
+
+    def before(self) -> Means:
+        """The means before the present trip, with their standard errors."""
+        return self.minds().means(self.world, errors=self.sampled)
+
+    def is_collapsed_by(self, prefix: PrefixPosterior) -> np.ndarray:
+        """[cut] whether a prefix leaves too few of `minds` to answer from."""
+        return np.zeros(len(prefix.log_evidence), bool)
 
     def expected_choice(self, trip: int) -> Tensor:
         """[place] E[P(goal | mind, the present trip's start)]. Minds with no goal add nothing."""
@@ -119,11 +128,6 @@ class Chain(ABC):
         """A block whose random numbers depend on nothing but this chain and a stage."""
         with seeded(*self.key, stage), threads(1), torch.no_grad(), on_its_own():
             yield stream(*self.key, stage)
-
-
-def is_degenerate(weight: Tensor, *, below: float = RESAMPLE_BELOW) -> bool:
-    """Whether the effective size 1 / Σ w² of normalised weights is below a share of them all."""
-    return bool(weight.square().sum() * len(weight) * below > 1)
 
 
 def accept(log_ratio: Tensor) -> Tensor:

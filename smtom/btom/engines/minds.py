@@ -13,14 +13,18 @@ from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import normalise, safe_log, scaled_exp
 from smtom.bdi.traits import summary
+from smtom.bdi.walks.policy import PolicyWalk
 from smtom.bdi.walks.sites import ObservedTrip
 from smtom.bdi.walks.walk import looked, noticed_along
 from smtom.bdi.world import World
+from smtom.btom.engines.batches import by_batch, standard_error, unevenness, weighted_by_batch
 from smtom.btom.engines.enumeration import Enumeration
 from smtom.errors import SmtomError
 from smtom.randomness import stream
 
-Means = dict[str, np.ndarray]  # "closed", "desire" and each trait; after a prefix, also the goal.
+# "closed", "desire" and each trait; after a prefix, also the goal. Where the minds are a sample,
+# "<name>_error" has the standard error of each entry.
+Means = dict[str, np.ndarray]
 
 
 class Minds(NamedTuple):
@@ -39,19 +43,19 @@ class Minds(NamedTuple):
         """[belief, 1 or particle, thing]."""
         return self.facts["belief"]
 
-    def means(self, world: World) -> Means:
+    def means(self, world: World, *, errors: bool = False) -> Means:
         """P(closed), the expected desire, and each trait's expected summary."""
-
-        def mean(name: str, value: Tensor) -> np.ndarray:
-            batch = self.facts.shape_of(name)
-            weight = self.weight.sum_to_size(batch).flatten()
-            return (
-                (weight @ value.reshape(len(weight), -1)).numpy().reshape(value.shape[len(batch) :])
-            )
-
-        traits = {n: mean(n, summary(prior, self.facts[n])) for n, prior in world.traits.items()}
-        closed, desire = mean("belief", 1 - self.belief), mean("desire", self.desire)
-        return {"closed": closed, "desire": desire, **traits}
+        values = {"closed": ("belief", 1 - self.belief), "desire": ("desire", self.desire)}
+        values |= {n: (n, summary(prior, self.facts[n])) for n, prior in world.traits.items()}
+        found, mass = {}, by_batch(self.weight.sum(0))
+        for name, (fact, value) in values.items():
+            batch = self.facts.shape_of(fact)
+            flat, shape = value.reshape(*(1, 1, *batch)[-2:], -1), value.shape[len(batch) :]
+            sums = weighted_by_batch(self.weight, flat)
+            found[name] = sums.sum(0).reshape(shape).numpy()
+            if errors:
+                found[f"{name}_error"] = standard_error(sums, mass).reshape(shape).numpy()
+        return found
 
 
 class PrefixPosterior(NamedTuple):
@@ -61,10 +65,12 @@ class PrefixPosterior(NamedTuple):
         log_evidence: [cut] log P(prefix | earlier trips).
         means: [cut, ...] given each prefix; zeros for one that is impossible. The "goal" and the
             "intention" fall short of one by the chance that there is none.
+        unevenness: [cut] about one over the effective number of particles; zero if not sampled.
     """
 
     log_evidence: np.ndarray
     means: Means
+    unevenness: np.ndarray
 
 
 def condition_on_prefix(
@@ -78,6 +84,7 @@ def condition_on_prefix(
     key: tuple[str | int, ...],
     now: bool = False,
     edit: Callable[[Facts], Facts] | None = None,
+    sampled: bool = False,
 ) -> PrefixPosterior:
     """Run the program's trip on some minds, with seen [cut] nodes of a path observed.
 
@@ -86,6 +93,7 @@ def condition_on_prefix(
         key: of their randomness.
         now: also give the intention and the mind at each prefix's last node.
         edit: a change to the minds once they have set out.
+        sampled: the minds are particles, so also give the errors that come of that.
     """
     path, facts = trips.paths[trip][: seen.max()], minds.facts
     with Enumeration(minds.weight.shape[1], rank=2) as run:
@@ -99,23 +107,46 @@ def condition_on_prefix(
     log_evidence = safe_log(scaled.sum(1)) + peak
     joint = normalise(scaled).reshape(log_joint.shape)
 
+    mass = by_batch(joint.reshape(len(seen), -1, joint.shape[-1]).sum(1))
+    uneven = unevenness(mass) * sampled
+
     if walk is None:
         goals = after["goal"]
-        by_goal = joint.sum_to_size(len(seen), *goals.shape).flatten(1)
-        goal = by_goal.new_zeros(len(seen), len(world.places) + 1)
-        intention = goal = goal.index_add(1, goals.flatten(), by_goal)[:, :-1]
+        by_goal = by_batch(joint.sum_to_size(len(seen), *goals.shape[:-1], joint.shape[-1]))
+        sums = by_goal.new_zeros(len(seen), len(world.places) + 1, mass.shape[1])
+        sums = sums.index_add(1, goals.flatten(), by_goal.flatten(1, -2))[:, :-1].mT
+        intention = goal = sums.sum(1)
+        error = standard_error(sums, mass) if sampled else None
     else:
         streams = [stream(*key, trip, "rollouts", count) for count in seen.tolist()]
         intention, goal = walk.predict_goal(path, seen, joint, rollouts, streams)
-    means = {"goal": goal.numpy()}
+        error = None
+        if sampled and (own := walk.intentions(path, seen)):
+            pairs = zip(joint, own, strict=True)
+            sums = torch.stack([weighted_by_batch(_flat(w), _flat(c, w)) for w, c in pairs])
+            error = standard_error(sums, mass)
+        elif sampled or type(walk) is PolicyWalk:  # As if each mind had given one goal.
+            error = (
+                goal * (1 - goal).clamp(min=0) * uneven.clamp(min=1 / rollouts)[:, None]
+            ).sqrt()
+    means = {"goal": goal.numpy()} | ({} if error is None else {"goal_error": error.numpy()})
     if now:
         noticed = torch.from_numpy(noticed_along(world, path)[seen - 1])
         each = [
-            Minds(looked(facts, things), own.sum_to_size(minds.weight.shape)).means(world)
+            Minds(looked(facts, things), own.sum_to_size(minds.weight.shape)).means(
+                world, errors=sampled
+            )
             for things, own in zip(noticed, joint, strict=True)
         ]
         means |= {"intention": intention.numpy(), **stacked(each)}
-    return PrefixPosterior(log_evidence.numpy(), means)
+        if error is not None:
+            means["intention_error"] = error.numpy()
+    return PrefixPosterior(log_evidence.numpy(), means, uneven.numpy())
+
+
+def _flat(values: Tensor, like: Tensor | None = None) -> Tensor:
+    """Weights [..., particle] or, `like` those, values [..., place], with one leading axis."""
+    return values.flatten(0, -2) if like is None else values.expand(*like.shape, -1).flatten(0, -3)
 
 
 def mean_choice(weights: Tensor, allowed: Tensor, share: Tensor) -> Tensor:

@@ -65,6 +65,8 @@ def _beyond_structure(world: World) -> str | None:
     for role in ("beliefs", "planner"):
         if keywords := getattr(world, role).keywords:
             return f"{role} reading {', '.join(keywords)}"
+    if world.sight and world.choice.underflows:
+        return "sight together with so steep a cost of distance"
     if world.listed_beliefs is None:
         if beliefs.switch_rate:
             return "beliefs that are not listed and switch at unknown times"

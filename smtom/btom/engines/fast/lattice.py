@@ -1,5 +1,6 @@
 """Every belief that one agent may hold before each trip. It does not depend on desire."""
 
+import copy
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -41,6 +42,12 @@ class Lattice:
         self._initial = self._spread(initial or world.beliefs.initial(), 1)[0]
         self.segments: list[Segment] = []
         self.segment = np.zeros(0, np.int64)
+
+    def copy(self) -> "Lattice":
+        """One that keeps its own account of the last trip. It must not be extended."""
+        other = copy.copy(self)
+        other._discoveries = dict(self._discoveries)
+        return other
 
     def extend(self, trips: Trips, count: int) -> None:
         """Reach as far as an agent's first trips."""

@@ -32,10 +32,13 @@ class Visits:
     """An agent's trips from `first` on, in segments [trip], each a run of trips under one belief.
 
     A trip's likelihood is (weights · shown) / (weights · allowed), where `shown` marks its goal or,
-    if it has not arrived, is its prefix's likelihood. Each distinct product is one term.
+    if it has not arrived, is its prefix's likelihood. Each distinct product is one term. The last
+    trip's likelihood is raised to a `power`.
     """
 
-    def __init__(self, world: World, trips: Trips, segments: np.ndarray, first: int = 0) -> None:
+    def __init__(
+        self, world: World, trips: Trips, segments: np.ndarray, first: int = 0, power: float = 1.0
+    ) -> None:
         self.world, self._trips, count = world, trips, len(segments)
         indices = first + np.arange(count)
         shown, log_scale = zip(*(shown_by(world, trips, int(t)) for t in indices), strict=True)
@@ -52,9 +55,10 @@ class Visits:
         self._context, self._vectors = terms[:, 0].astype(int), torch.tensor(terms[:, 2:])
         self._at_zero = torch.from_numpy(np.where(terms[:, 1] > 0, _NO_WEIGHT, _NO_TOTAL))
         counts = np.zeros((segments[-1] + 1, len(terms)))
-        np.add.at(counts, (np.tile(segments, 2), term.ravel()), rows[:, 1])
+        powers = np.append(np.ones(count - 1), power)
+        np.add.at(counts, (np.tile(segments, 2), term.ravel()), rows[:, 1] * np.tile(powers, 2))
         self.counts = torch.from_numpy(counts)
-        self._offset = torch.from_numpy(np.bincount(segments, log_scale))
+        self._offset = torch.from_numpy(np.bincount(segments, powers * log_scale))
 
     def under_each(self, desire: Tensor, beliefs: Tensor) -> Tensor:
         """[segment, belief, particle] for desire [particle, place] and beliefs [belief, thing]."""

@@ -7,6 +7,8 @@ any number of candidates. The fresh ones often open a place that every chosen be
 and their weights then give it its true, small probability: a first visit is never impossible.
 """
 
+import copy
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -46,6 +48,10 @@ class SampledBeliefs:
         self.log_share = torch.zeros(1, particles, dtype=torch.float64)
         self._opened, self._due = 0, 0.0  # The trips of the spell's opening and next renewal.
 
+    def copy(self) -> "SampledBeliefs":
+        """One that can be resampled and moved by itself."""
+        return copy.copy(self)
+
     def enter(self, trips: Trips, trip: int) -> None:
         """Go on to a trip."""
         if trips.opens[trip]:
@@ -80,9 +86,13 @@ class SampledBeliefs:
         self.vectors = spell.last_held(first).reshape(self._candidates.shape)
         self._due = self._opened + _GROWTH * (trip - self._opened) + _WAIT
 
-    def condition(self, trips: Trips, count: int) -> None:
-        """Let the methods below weigh an agent's first trips."""
-        self._spells = Spells(self._world, trips, range(count))
+    def condition(self, trips: Trips, count: int, power: float = 1.0) -> None:
+        """Let the methods below weigh an agent's first trips, the last of them by a power."""
+        self._spells = Spells(self._world, trips, range(count), power)
+
+    def look_again(self) -> None:
+        """Bring `vectors` up to date, after a move within the last of those trips."""
+        self.vectors = self._spells.last_held(self._first)[None]
 
     def evaluate(self, desire: Tensor) -> tuple[Tensor, Tensor]:
         """The log-likelihood [particle] of the trips, and `log_share` after them."""

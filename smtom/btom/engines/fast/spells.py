@@ -15,19 +15,19 @@ _CHUNK = 8_000_000  # Numbers in the beliefs of all trips, where those change on
 
 
 class Spells:
-    """Some consecutive trips, of which the first opens a spell.
+    """Some consecutive trips, of which the first opens a spell. The last counts by a `power`.
 
     Attributes:
         lengths: [spell] in trips.
         visited: [spell, thing] whether a trip of the spell arrived there.
     """
 
-    def __init__(self, world: World, trips: Trips, indices: range) -> None:
+    def __init__(self, world: World, trips: Trips, indices: range, power: float = 1.0) -> None:
         self._world, self._trips, self._indices = world, trips, indices
         spell = trips.spells[indices] - trips.spells[indices[0]]
         self._spell, self.lengths = torch.from_numpy(spell), torch.from_numpy(np.bincount(spell))
         segments = np.arange(len(indices)) if world.beliefs.learns else spell
-        self._visits = Visits(world, trips, segments, indices[0])
+        self._visits = Visits(world, trips, segments, indices[0], power)
         goals = trips.goals[indices]
         self.visited = torch.zeros(len(self.lengths), len(world.places.things), dtype=torch.bool)
         self.visited[spell[goals >= 0], goals[goals >= 0]] = True

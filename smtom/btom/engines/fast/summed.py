@@ -1,5 +1,6 @@
 """Beliefs that can be listed, and so are summed out exactly, as in a hidden Markov model."""
 
+import copy
 from collections.abc import Callable
 
 import torch
@@ -11,6 +12,7 @@ from smtom.bdi.logspace import scaled_exp
 from smtom.btom.engines.fast.discoveries import Discoveries
 from smtom.btom.engines.fast.lattice import Lattice
 from smtom.btom.engines.fast.likelihood import Visits
+from smtom.btom.engines.tempering import scaled
 
 _CHUNK = 700_000  # Numbers in the largest temporary array. Larger ones outgrow the CPU's cache.
 # [segment][belief, particle] the observed trips' log-likelihood, given desire [particle, place].
@@ -32,6 +34,12 @@ class SummedBeliefs:
         self._likelihood: _Likelihood = lambda _: []
         self._size = particles  # Of the chunks in which particles are evaluated.
 
+    def copy(self) -> "SummedBeliefs":
+        """One that can be conditioned on another ending of the present trip."""
+        other = copy.copy(self)
+        other.lattice = self.lattice.copy()
+        return other
+
     def enter(self, trips: Trips, trip: int) -> None:
         """Go on to a trip."""
         self.lattice.extend(trips, trip + 1)
@@ -44,8 +52,8 @@ class SummedBeliefs:
             _through(entry, self.log_share),
         )
 
-    def condition(self, trips: Trips, count: int) -> None:
-        """Let the methods below weigh an agent's first trips."""
+    def condition(self, trips: Trips, count: int, power: float = 1.0) -> None:
+        """Let the methods below weigh an agent's first trips, the last of them by a power."""
         lattice, world = self.lattice, self.lattice.world
         lattice.extend(trips, count)
         segment = lattice.segment[:count]
@@ -55,13 +63,14 @@ class SummedBeliefs:
 
             def under_sight(desire: Tensor) -> list[Tensor]:
                 sums: dict[int, Tensor] = {}
-                for own, log in zip(segment.tolist(), each.log_likelihoods(desire), strict=True):
+                *logs, last = each.log_likelihoods(desire)
+                for own, log in zip(segment.tolist(), [*logs, scaled(last, power)], strict=True):
                     sums[own] = sums[own] + log if own in sums else log
                 return list(sums.values())
 
             self._likelihood = under_sight
             return
-        visits = Visits(world, trips, segment)
+        visits = Visits(world, trips, segment, power=power)
         widest = max(*visits.counts.shape, len(world.places))
         self._size = max(1, _CHUNK // (len(lattice.vectors) * widest))
 

@@ -4,79 +4,78 @@ The second is Chopin's (2002) iterated batch importance sampling, with the finit
 spell summed out for every particle.
 """
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from smtom.bdi.assumptions.options import pick
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
-from smtom.bdi.logspace import log_sum
 from smtom.bdi.walks.walk import systematic
 from smtom.bdi.world import World
-from smtom.btom.engines.chain import Chain, Latents, MindDraws, is_degenerate
-from smtom.btom.engines.evidence import no_mind, route_log_prob
+from smtom.btom.engines.chain import Latents, MindDraws
+from smtom.btom.engines.evidence import route_log_prob
 from smtom.btom.engines.general.forward import Forward, spells_of
-from smtom.btom.engines.general.moves import Mover, Particles
+from smtom.btom.engines.general.moves import Mover, Scores, Target
+from smtom.btom.engines.general.particles import (
+    MIND_FAMILIES,
+    UNUSUAL,
+    Particles,
+    Regions,
+    with_unusual,
+)
 from smtom.btom.engines.general.prior import MindPrior
-from smtom.btom.engines.minds import Means, Minds, stacked
-from smtom.errors import UnsupportedError
+from smtom.btom.engines.minds import Means, Minds, PrefixPosterior, require_numbers, stacked
+from smtom.btom.engines.scouts import SHARE, Scouts
+from smtom.btom.engines.tempering import ParticleChain, scaled
+from smtom.errors import ImpossibleTripError, UnsupportedError
 
+_Result = TypeVar("_Result")
 MOST_MOVED = 2_000  # Combinations of the mind's finite sites, where particles are moved.
+# The share of scouts with unusual beliefs, where one route can show many of their entries at once.
+_SEARCHING = 0.3
 _STALE, _STALE_DRAWS = 0.3, 0.1  # How much of a particle may be old after moving.
 
 
-class GeneralChain(Chain):
+class GeneralChain(ParticleChain):
     """The particles are draws of the mind or, if it is finite, all of its values."""
+
+    _forward: Forward  # The pass so far.
+    _observed: Forward  # The same after the present trip, once that has been weighed.
 
     def __init__(
         self, world: World, trips: Trips, *, particles: int, seed: int | str, chain: int = 0
     ) -> None:
         super().__init__(world, trips, particles=particles, seed=seed, chain=chain)
-        self._step = 0.7
-        with self.randomness("prior"):
-            self._prior = MindPrior(world)
-            self._exhaustive = not self._prior.continuous and not self._trips_draw()
-            continuous = self._prior.sample(particles)
-            self._table = self._prior.table(continuous)
-            if self._exhaustive:
-                combination = (self._table.log_prob[:, 0] > -torch.inf).nonzero()[:, 0]
-                self._log_weight = self._table.log_prob[combination, 0].log_softmax(0)
-            else:
-                self._require_movable()
-                combination = pick(self._table.log_prob.softmax(0).T, (particles,))
-                self._log_weight = _even(particles)
-            self._particles = Particles(continuous, combination, {})
-            self._forward = self._replay(self._particles)
-        self.exact = self._exhaustive and not world.decides_on_the_way
+        self._begin(stretch=True)
+        self.exact = not (self.sampled or world.decides_on_the_way)
 
     def enter(self, trip: int) -> None:
-        with self.randomness(trip) as rng:
-            if not self._exhaustive and is_degenerate(self._log_weight.exp()):
-                self._rejuvenate(rng, _STALE)
-            self._forward.enter(self.trips, trip)
-        self._require_variety(trip)
+        self._guarded(partial(self._enter, trip), trip, entered=False)
+
+    def during(self, trip: int, seen: np.ndarray, *, now: bool = False) -> PrefixPosterior:
+        return self._guarded(partial(super().during, trip, seen, now=now), trip, entered=True)
 
     def observe(self, trip: int) -> None:
-        with self.randomness(f"{trip} observed"):
-            log_weight = self._log_weight + self._forward.observe(self.trips, trip)
-        if (evidence := log_sum(log_weight, 0)) == -torch.inf:
-            raise no_mind(self.world, self.trips, trip)
-        self._log_weight = log_weight - evidence
-        self.log_evidence.append(float(evidence) - route_log_prob(self.world, self.trips, trip))
+        take_in = partial(self._take_in, trip, f"{trip} observed")
+        log_evidence = self._guarded(take_in, trip, entered=True)
+        self.log_evidence.append(log_evidence - route_log_prob(self.world, self.trips, trip))
+        self._forward = self._observed
 
     def minds(self) -> Minds:
-        return Minds(self._forward.facts, (self._forward.log_share + self._log_weight).exp())
+        return Minds(self._forward.facts, self._forward.log_share.exp() * self._weight)
 
     def hindsight(self) -> Means:
         with self.randomness("hindsight") as rng:
-            if not self._exhaustive:
-                self._rejuvenate(rng, _STALE)
-            weight, particles = self._log_weight.exp(), self._current()
-            histories = self._histories(particles, sample=False)
-            return stacked([Minds(f, share * weight).means(self.world) for f, share in histories])
+            if self.sampled:
+                self._rejuvenate(rng, _STALE, scouts=False)
+            histories = self._histories(self._particles, sample=False)
+            minds = [Minds(facts, share * self._weight) for facts, share in histories]
+            return stacked([own.means(self.world, errors=self.sampled) for own in minds])
 
     def draws(self) -> MindDraws:
         with self.randomness("draws") as rng:
@@ -94,18 +93,102 @@ class GeneralChain(Chain):
             particles = self._equally_weighted(rng)
         return Latents(particles.sites(self._table), particles.drawn)
 
+    def _begin(self, *, stretch: bool) -> None:
+        """Draw the particles of the prior, with or without scouts in the traits' tails."""
+        self._step_size, self._scouts, self.log_evidence = 0.7, Scouts(), []
+        with self.randomness("prior"):
+            self._prior = MindPrior(self.world)
+            self.sampled = bool(self._prior.continuous) or self._trips_draw()
+            self._table = self._prior.table(self._prior.sample(16))
+            if self.sampled:
+                self._require_movable()
+                self._regions = Regions(
+                    self._prior, self._table, self.world.traits if stretch else ()
+                )
+                self._particles, log_weight = self._regions.first(self.particles)
+                self._tilt = (-log_weight).nan_to_num(posinf=0.0).softmax(0)
+            else:
+                combination = (self._table.log_prob[:, 0] > -torch.inf).nonzero()[:, 0]
+                self._particles = Particles({}, combination, {})
+                log_weight = self._table.log_prob[combination, 0]
+            self._log_weight = log_weight.log_softmax(0)
+            self._forward = self._replay(self._particles)
+
+    def _guarded(self, work: Callable[[], _Result], trip: int, *, entered: bool) -> _Result:
+        """Do some work. If an assumption fails, begin again without scouts in the traits' tails.
+
+        A rule may overflow at values that no agent has. Any other fault then comes a second time.
+        """
+        try:
+            return work()
+        except (ImpossibleTripError, UnsupportedError):
+            raise
+        except Exception:
+            if not (self.sampled and self._regions.stretches):
+                raise
+        self._begin(stretch=False)
+        for earlier in range(trip):
+            self.enter(earlier)
+            self.observe(earlier)
+        if entered:
+            self.enter(trip)
+        return work()
+
+    def _enter(self, trip: int) -> None:
+        with self.randomness(trip) as rng:
+            if self.sampled and self._degenerate:
+                self._rejuvenate(rng, _STALE)
+            forward = self._forward.copy()
+            forward.enter(self.trips, trip)
+            if new := forward.drawn.keys() - self._forward.drawn.keys():
+                share = _SEARCHING if self.world.routes_are_evidence else SHARE
+                self._shares = {UNUSUAL: share}
+                for name in sorted(new):
+                    value, weight = with_unusual(
+                        forward.priors[name][1], forward.drawn[name], share
+                    )
+                    self._forward.drawn[name], self._tilt = value, self._tilt / weight
+                    self._log_weight = (self._log_weight + weight.log()).log_softmax(0)
+                forward = self._forward.copy()
+                forward.enter(self.trips, trip)
+            self._forward, self._particles = forward, self._particles._replace(drawn=forward.drawn)
+        require_numbers(forward.facts["desire"], self.trips, trip)
+
+    def _weigh(self, trip: int) -> None:
+        with self.randomness(f"{trip} weighed"):
+            self._observed = self._forward.copy()
+            self._of_trip = self._observed.observe(self.trips, trip)
+
+    def _gain(self, step: float) -> Tensor:
+        return scaled(self._of_trip, step)
+
+    def _absorb(self, step: float, gain: Tensor) -> None:
+        """The likelihood is tempered after its sum over the beliefs, which are left as they are."""
+
+    def _move_within(self, trip: int, power: float, rng: np.random.Generator) -> None:
+        self._rejuvenate(rng, _STALE, power=power)
+
+    def _fork(self) -> Self:
+        return copy.copy(self)
+
     def _equally_weighted(self, rng: np.random.Generator) -> Particles:
-        if not self._exhaustive:
-            self._rejuvenate(rng, _STALE_DRAWS)
-        kept = systematic(self._log_weight.exp().numpy(), self.particles, rng)
-        return self._current().take(torch.from_numpy(rng.permutation(kept)))
+        if self.sampled:
+            self._rejuvenate(rng, _STALE_DRAWS, scouts=False)
+        kept = systematic(self._weight.numpy(), self.particles, rng)
+        return self._particles.take(torch.from_numpy(rng.permutation(kept)))
 
-    def _current(self) -> Particles:
-        return self._particles._replace(drawn=self._forward.drawn)
-
-    def _replay(self, particles: Particles) -> Forward:
-        forward = Forward(self.world, self._mind(particles), particles.drawn)
-        return forward.through(self.trips, range(len(self.log_evidence)))
+    def _replay(self, particles: Particles, power: float | None = None) -> Forward:
+        """The pass over the observed trips, and then over a power of the present one."""
+        forward, trip = (
+            Forward(self.world, self._mind(particles), particles.drawn),
+            len(self.log_evidence),
+        )
+        forward.through(self.trips, range(trip))
+        if power is not None:
+            forward.enter(self.trips, trip)
+            earlier = forward.log_likelihood[-1]
+            forward.log_likelihood[-1] = earlier + scaled(forward.observe(self.trips, trip), power)
+        return forward
 
     def _mind(self, particles: Particles) -> Facts:
         return self._prior.facts(particles.sites(self._table))
@@ -116,13 +199,57 @@ class GeneralChain(Chain):
             forward = Forward(self.world, mind, particles.drawn, smoothing=True)
             yield from forward.through(self.trips, spell).smoothed(sample=sample)
 
-    def _rejuvenate(self, rng: np.random.Generator, stale: float) -> None:
-        weight = self._log_weight.exp()
-        kept = torch.from_numpy(systematic(weight.numpy(), self.particles, rng))
-        mover = Mover(self._prior, self._replay, self._current(), self._forward, kept)
-        self._step = mover.run(self._step, stale, effective=float(1 / weight.square().sum()))
-        self._particles, self._forward = mover.particles, self._replay(mover.particles)
-        self._log_weight = _even(self.particles)
+    def _rejuvenate(
+        self,
+        rng: np.random.Generator,
+        stale: float,
+        *,
+        power: float | None = None,
+        scouts: bool = True,
+    ) -> None:
+        """Resample and move, between two trips or, given a `power`, within the present one."""
+        forward, trip = self._forward.copy(), len(self.log_evidence)
+        if power is not None:
+            forward.log_likelihood[-1] = forward.log_likelihood[-1] + scaled(self._of_trip, power)
+        features = self._regions.features(self._particles, forward) if scouts else {}
+        if power is None and scouts and self.trips.opens[trip]:  # The last spell's belief is over.
+            features = {family: features[family] for family in MIND_FAMILIES if family in features}
+        effective, kept = float(1 / self._weight.square().sum()), self._resampled(features, rng)
+
+        def tilt(particles: Particles, own: Forward) -> Tensor:
+            return self._scouts.tilt(self._regions.features(particles, own, self._scouts.boosts))
+
+        table = self._prior.table(self._particles.continuous).log_prob
+        scores = Scores.of(table, forward, self._scouts.tilt(features))
+        target = Target(self._prior, self._table, partial(self._replay, power=power), tilt)
+        mover = Mover(
+            target, self._particles.take(kept), Scores(*(s[..., kept] for s in scores)), forward
+        )
+        self._step_size, site = mover.run(self._step_size, stale, effective)
+        if site:
+            what = (
+                f"the trait {site!r}" if site in self.world.all_traits else "this agent's beliefs"
+            )
+            raise self.stuck(trip if power else trip - 1, what)
+        self._particles = mover.particles
+        self._weigh_by_tilt(mover.scores.tilt.exp())
+        self._resume(mover.scores, entered=power is not None)
+
+    def _resume(self, scores: Scores, *, entered: bool) -> None:
+        """Make the pass of particles that have moved. Only their last spell is run again."""
+        trip = len(self.log_evidence)
+        forward = Forward(self.world, self._mind(self._particles), self._particles.drawn)
+        if len(scores.likelihood):
+            forward.log_likelihood, forward.log_prior = (
+                [*scores.likelihood[:-1]],
+                [*scores.drawn[:-1]],
+            )
+            forward.priors = dict(self._forward.priors)
+            last = trip if entered else trip - 1
+            forward.through(self.trips, range(last - self.trips.spell_positions[last], trip))
+        if entered:
+            forward.enter(self.trips, trip)
+        self._forward = forward
 
     def _trips_draw(self) -> bool:
         """Whether a trip has a site that is too large to sum over."""
@@ -132,24 +259,6 @@ class GeneralChain(Chain):
         forward.enter(self.trips, 0)
         return bool(forward.drawn)
 
-    def _require_variety(self, trip: int) -> None:
-        """Refuse to go on once sampled beliefs give no chance to a place that may be open."""
-        opening = trip - self.trips.spell_positions[trip]
-        belief = self._forward.drawn.get(f"belief_{opening}")
-        if belief is None:
-            return
-        held_open = (belief[self._log_weight > -torch.inf] > 0).any(0)
-        if self.trips.opens[trip]:
-            self._may_be_open = held_open
-        elif (lost := self._may_be_open & ~held_open).any():
-            raise UnsupportedError(
-                f"{self.trips.where(trip)}: the general engine samples the beliefs "
-                f"{self.world.beliefs.kind!r}, and every particle now holds "
-                f"{self.world.places.things[int(lost.nonzero()[0])]!r} closed, so it would call a "
-                "trip there impossible. Use --engine fast if that covers this world. Otherwise "
-                "raise --particles, cut the log into shorter spells, or use a catalogue."
-            )
-
     def _require_movable(self) -> None:
         if self._prior.combinations > MOST_MOVED:
             raise UnsupportedError(
@@ -157,7 +266,3 @@ class GeneralChain(Chain):
                 f"{self._prior.combinations:,} combinations, and beside sampled ones they may have "
                 f"{MOST_MOVED:,}. Give them fewer values, or make every latent variable finite."
             )
-
-
-def _even(particles: int) -> Tensor:
-    return torch.full((particles,), -np.log(particles), dtype=torch.float64)

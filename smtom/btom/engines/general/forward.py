@@ -4,6 +4,7 @@ A branch is one value of all that a spell has drawn and still depends on. Each f
 the branches, and those that agree again are merged, so nothing needs to know what a site means.
 """
 
+import copy
 import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -70,6 +71,18 @@ class Forward:
             self.enter(trips, trip)
             self.observe(trips, trip)
         return self
+
+    def copy(self) -> "Forward":
+        """One that can go on, and leave this pass as it is."""
+        other = copy.copy(self)
+        for name in ("drawn", "priors", "log_likelihood", "log_prior"):
+            setattr(other, name, copy.copy(getattr(self, name)))
+        return other
+
+    def present_priors(self) -> dict[str, TorchDistribution]:
+        """Those of the `drawn` sites of the last spell that was entered."""
+        present = len(self.log_prior) - 1
+        return {name: prior for name, (spell, prior) in self.priors.items() if spell == present}
 
     def enter(self, trips: Trips, trip: int) -> None:
         """Go on to a trip."""

@@ -1,157 +1,205 @@
-"""Markov moves that leave the posterior over particles unchanged."""
+"""Markov moves that leave the posterior over particles, times the scouts' tilt, unchanged."""
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from pyro.distributions import TorchDistribution
 from torch import Tensor
-from torch.distributions import Independent
 
 from smtom.bdi.assumptions.options import pick
 from smtom.bdi.logspace import log_sum
 from smtom.btom.engines.chain import accept
+from smtom.btom.engines.enumeration import log_density
 from smtom.btom.engines.general.forward import Forward
+from smtom.btom.engines.general.particles import Particles, where
 from smtom.btom.engines.general.prior import MindPrior, Table
 from smtom.btom.engines.general.proposal import Proposal
+from smtom.btom.engines.general.redraw import redraw, shares
+from smtom.btom.engines.tempering import STUCK, most_moves
 
-_MOST_MOVES = 16
+_USUAL_MOVES = 16  # More are made only while the particles are stuck.
 _REFIT_EVERY = 4  # Moves.
 _ACCEPTANCE = 0.35  # What the step size is tuned for.
-_REDRAWN = 0.3  # The share of a drawn site's independent entries that one proposal draws again.
+_SLOW, _SMALL_STEP = 0.04, 0.6  # A smaller step that renews less than this gives way to redraws.
+_SAME_FINITE = 0.2  # The share of the proposals that keep the finite sites.
 
 
-class Particles(NamedTuple):
-    """Values of all sites that are not summed over."""
+class Target(NamedTuple):
+    """The density that the particles are moved under."""
 
-    continuous: dict[str, Tensor]  # [particle, ...] the mind's
-    combination: Tensor  # [particle] a row of the prior's `Table`
-    drawn: dict[str, Tensor]  # [particle, ...] the trips'
+    prior: MindPrior
+    table: Table
+    replay: Callable[[Particles], Forward]  # The pass over the observed trips.
+    tilt: Callable[[Particles, Forward], Tensor]  # [particle]
 
-    def take(self, kept: Tensor) -> "Particles":
-        """Those with some indices."""
-        continuous, drawn = (
-            {n: v[kept] for n, v in d.items()} for d in (self.continuous, self.drawn)
+
+class Scores(NamedTuple):
+    """The parts of the target's logarithm at some particles. The last axis is theirs."""
+
+    table: Tensor  # [combination, particle] the mind's prior
+    likelihood: Tensor  # [spell, particle]
+    drawn: Tensor  # [spell, particle] the prior of the trips' sampled sites
+    tilt: Tensor  # [particle]
+
+    @classmethod
+    def of(cls, table: Tensor, forward: Forward, tilt: Tensor) -> "Scores":
+        """From a pass over the trips."""
+        count = forward.log_share.shape[1]
+        likelihood, drawn = (
+            torch.stack(logs) if logs else tilt.new_zeros(0, count)
+            for logs in (forward.log_likelihood, forward.log_prior)
         )
-        return Particles(continuous, self.combination[kept], drawn)
+        return cls(table.expand(-1, count), likelihood, drawn, tilt.log().expand(count))
 
-    def sites(self, table: Table) -> dict[str, Tensor]:
-        """[particle, ...] the values of the mind's sites."""
-        return self.continuous | {n: values[self.combination] for n, values in table.finite.items()}
+    @property
+    def of_trips(self) -> Tensor:
+        """[particle] all but the mind's prior."""
+        return (self.likelihood + self.drawn).sum(0) + self.tilt
 
 
 class Mover:
-    """Moves equally weighted particles. `replay` gives the pass over the observed trips for some.
+    """Moves particles that have just been resampled.
 
-    The continuous sites and the finite ones are proposed together, the second from their prior
-    given the first, reweighted by how common each combination has become. A finite site that no
-    trip reads is thereby summed out.
+    The main move proposes the smooth sites and the finite ones together: the second from their
+    prior given the first, reweighted by how common each combination has become. A finite site that
+    no trip reads is thereby summed out. Where that is slow, parts of the mind are also redrawn.
     """
 
-    def __init__(
-        self,
-        prior: MindPrior,
-        replay: Callable[[Particles], Forward],
-        particles: Particles,
-        forward: Forward,
-        kept: Tensor,
-    ) -> None:
-        """Begin from those `kept` [particle] of some particles, whose pass has been made."""
-        self._prior, self._replay, self._forward = prior, replay, forward
-        self.particles, self._count = particles.take(kept), len(kept)
-        self._log_table = prior.table(self.particles.continuous).log_prob.expand(-1, self._count)
-        self._log_likelihood = _by_spell(forward.log_likelihood, self._count)[:, kept]
-        self._log_prior = _by_spell(forward.log_prior, self._count)[:, kept]
+    def __init__(self, target: Target, particles: Particles, scores: Scores, last: Forward) -> None:
+        """`last` is the latest pass over the same trips, for any particles."""
+        self._target, self._prior, self._priors = target, target.prior, last.priors
+        self.particles, self.scores, self._count = particles, scores, len(particles.combination)
 
-    def run(self, step: float, stale: float, effective: float) -> float:
-        """Move until at most this share of a particle is expected to be old. Returns the step."""
-        old, proposal = 1.0, None
-        for number in range(_MOST_MOVES):
-            if self._prior.continuous and number % _REFIT_EVERY == 0:
-                proposal = Proposal(self._prior.unconstrained(self.particles.continuous), effective)
-            rate = self._move_mind(proposal, step)
-            renewed = rate * (1 - math.sqrt(1 - step**2)) if proposal else rate
+    def run(self, step: float, stale: float, effective: float) -> tuple[float, str | None]:
+        """Move until at most a share of each site is expected to be old.
+
+        Returns the step, and the site that is stuck if there is one. The particles are worth an
+        `effective` number of independent ones.
+        """
+        prior, proposal = self._prior, None
+        old = dict.fromkeys([*prior.continuous, *self.particles.drawn] or ["mind"], 1.0)
+        collapsed = effective < 10  # A fit to them would only take small steps for large ones.
+        slow = False
+        for number in range(most_moves(self._count)):
+            done = []
+            if not slow or number % _REFIT_EVERY == 0:
+                if prior.smooth and number % _REFIT_EVERY == 0:
+                    proposal = Proposal(prior.unconstrained(self.particles.continuous), effective)
+                rate = self._move_mind(proposal, step)
+                renewed = rate * (1 - math.sqrt(1 - step**2))
+                if collapsed and number < _USUAL_MOVES:
+                    renewed = 0.0
+                done += [dict.fromkeys(prior.smooth, renewed), {"mind": rate}]
+                slow = bool(prior.smooth) and renewed < _SLOW and step < _SMALL_STEP
+                step = min(max(step * math.exp(1.5 * (rate - _ACCEPTANCE)), 0.02), 1.0)
+            if slow or (collapsed and prior.continuous) or prior.smooth != prior.continuous:
+                done.append(self._redraw_mind())
             if self.particles.drawn:
-                renewed = min(renewed, self._move_drawn())
-            old *= 1 - renewed
-            step = min(max(step * math.exp(1.5 * (rate - _ACCEPTANCE)), 0.02), 1.0)
-            if old <= stale:
-                break
-        return step
+                done.append(self._redraw_trips())
+            for part in done:
+                old = {name: share * (1 - part.get(name, 0)) for name, share in old.items()}
+            if max(old.values()) <= (stale if number + 1 < _USUAL_MOVES else STUCK):
+                return step, None
+        return step, max(old, key=old.__getitem__)
 
     def _move_mind(self, proposal: Proposal | None, step: float) -> float:
         """Returns the share that was accepted."""
-        prior, old = self._prior, self.particles
+        prior, old, now = self._prior, self.particles, self.scores
         continuous, gain = old.continuous, torch.zeros(self._count, dtype=torch.float64)
         if proposal is not None:
             free = prior.unconstrained(old.continuous)
             offered, log_ratio = proposal.offer(free, step)
-            continuous, log_jacobian = prior.constrained(offered)
+            moved, log_jacobian = prior.constrained(offered)
             gain = log_ratio + log_jacobian - prior.constrained(free)[1]
-            continuous = _where(log_jacobian > -torch.inf, continuous, old.continuous)
-        log_table = prior.table(continuous).log_prob.expand(-1, self._count)
-        possible = log_table.amax(0) > -torch.inf  # Assumptions never meet any other value.
-        continuous = _where(possible, continuous, old.continuous)
-        log_table = torch.where(possible, log_table, self._log_table)
+            inside = gain.isfinite()  # A value on the edge of its support has no density.
+            continuous, gain = where(inside, moved, old.continuous), gain.where(inside, -torch.inf)
+        table = prior.table(continuous).log_prob.expand(-1, self._count)
+        possible = table.amax(0).isfinite()  # Assumptions never meet any other value.
+        continuous = where(possible, continuous, old.continuous)
+        table = torch.where(possible, table, now.table)
 
-        expected = self._log_table.softmax(0).sum(1)
-        held = torch.bincount(old.combination, minlength=len(expected))
-        log_boost = ((held + 3) / (expected + 3)).log()[:, None]
-        combination = pick((log_table + log_boost).softmax(0).T, (self._count,))
-        gain = gain + log_sum(log_table + log_boost, 0) - log_boost[combination, 0]
-        gain = gain - log_sum(self._log_table + log_boost, 0) + log_boost[old.combination, 0]
-
-        forward = self._replay(Particles(continuous, combination, old.drawn))
-        log_likelihood = _by_spell(forward.log_likelihood, self._count)
-        log_prior = _by_spell(forward.log_prior, self._count)
-        gain = gain + (log_likelihood + log_prior - self._log_likelihood - self._log_prior).sum(0)
-        accepted = possible & accept(gain)
-
-        continuous = _where(accepted, continuous, old.continuous)
-        self.particles = Particles(
-            continuous, combination.where(accepted, old.combination), old.drawn
+        combination, of_finite = self._propose_finite(table)
+        offer = Particles(continuous, combination, old.drawn)
+        return (
+            self._decide(offer, table, (gain + of_finite).where(possible, -torch.inf)).mean().item()
         )
-        self._log_table = log_table.where(accepted, self._log_table)
-        self._log_likelihood = log_likelihood.where(accepted, self._log_likelihood)
-        self._log_prior = log_prior.where(accepted, self._log_prior)
-        return float(accepted.double().mean())
 
-    def _move_drawn(self) -> float:
-        """Redraw from the prior in all spells at once. Returns the share of it that is new."""
-        old = self.particles
-        if any(prior.batch_shape for _, prior in self._forward.priors.values()):
-            self._forward = self._replay(old)  # The priors depend on minds that have moved.
-        priors = self._forward.priors
-        offered = {name: _redrawn(priors[name][1], value) for name, value in old.drawn.items()}
-        forward = self._replay(old._replace(drawn=offered))
-        log_likelihood = _by_spell(forward.log_likelihood, self._count)
-        accepted = accept(log_likelihood - self._log_likelihood)
+    def _propose_finite(self, table: Tensor) -> tuple[Tensor, Tensor]:
+        """[particle] combinations, and the log of the mind's prior ratio × their proposal's."""
+        old, before = self.particles.combination, self.scores.table
+        expected = before.softmax(0).nan_to_num().sum(1).clamp(min=1e-250)
+        held, doubt = torch.bincount(old, minlength=len(expected)), expected.clamp(max=3)
+        boost = ((held + doubt + 0.01 * self._count / len(held)) / (expected + doubt)).log()[
+            :, None
+        ]
+        new = pick((table + boost).softmax(0).nan_to_num(1.0).T, (self._count,))
+        gain = (
+            log_sum(table + boost, 0) - boost[new, 0] - log_sum(before + boost, 0) + boost[old, 0]
+        )
+        kept = (table - before).gather(0, old[None])[0]
+        same = (torch.rand(self._count) < _SAME_FINITE) & (len(held) > 1)
+        return torch.where(same & kept.isfinite(), old, new), torch.where(same, kept, gain)
 
-        drawn: dict[str, Tensor] = {}
-        for name, (spell, _) in priors.items():
-            drawn |= _where(accepted[spell], {name: offered[name]}, old.drawn)
+    def _redraw_mind(self) -> dict[str, float]:
+        """Returns the share of each site that is new."""
+        prior, table, old = self._prior, self._target.table, self.particles
+        priors, offered, drawn = prior.priors(old.sites(table)), {}, {}
+        gain = torch.zeros(self._count, dtype=torch.float64)
+        share = shares(self._count, max(value[0].numel() for value in old.continuous.values()))
+        for name, value in old.continuous.items():
+            drawn[name] = share * (torch.rand(self._count) < max(0.4, 1 / len(old.continuous)))
+            offered[name], ratio = redraw(priors[name], value, drawn[name])
+            gain = gain + ratio
+        offer = old._replace(continuous=offered)
+        # Where one site's prior depends on another, that was no draw from the prior.
+        valid = torch.ones(self._count, dtype=torch.bool)
+        for name, after in prior.priors(offer.sites(table)).items():
+            value = old.sites(table)[name]
+            valid &= log_density(after, value) == log_density(priors[name], value)
+        log_table = prior.table(offered).log_prob
+        accepted = self._decide(offer, log_table, torch.where(valid, gain, -torch.inf))
+        return {name: float((accepted * own).mean()) for name, own in drawn.items()}
+
+    def _decide(self, offer: Particles, table: Tensor, gain: Tensor) -> Tensor:
+        """Accept or reject minds, whose log ratio but for the trips is `gain`. Ones if accepted."""
+        old, scores = self.particles, self._score(offer, table)
+        accepted = accept(gain + scores.of_trips - self.scores.of_trips)
+        continuous = where(accepted, offer.continuous, old.continuous)
+        combination = offer.combination.where(accepted, old.combination)
+        self.particles = Particles(continuous, combination, old.drawn)
+        pairs = zip(scores, self.scores, strict=True)
+        self.scores = Scores(*(new.where(accepted, kept) for new, kept in pairs))
+        return accepted.double()
+
+    def _redraw_trips(self) -> dict[str, float]:
+        """All spells at once, each accepted by itself. Returns the share of each that is new."""
+        old, now = self.particles, self.scores
+        if any(prior.batch_shape for _, prior in self._priors.values()):
+            self._priors = self._target.replay(old).priors  # They depend on minds that have moved.
+        share = shares(self._count, max(value[0].numel() for value in old.drawn.values()))
+        gain, offered = torch.zeros_like(now.likelihood), {}
+        for name, (spell, prior) in self._priors.items():
+            offered[name], ratio = redraw(prior, old.drawn[name], share)
+            offered |= where(ratio > -torch.inf, {name: offered[name]}, {name: old.drawn[name]})
+            gain[spell] += ratio
+        scores = self._score(old._replace(drawn=offered), now.table)
+        gain[-1] += scores.tilt - now.tilt  # Of the spells, it reads only the last.
+        accepted = accept(gain + scores.likelihood - now.likelihood)
+
+        drawn = old.drawn
+        for name, (spell, _) in self._priors.items():
+            drawn = where(accepted[spell], {name: offered[name]}, drawn)
         self.particles = old._replace(drawn=drawn)
-        self._log_likelihood = log_likelihood.where(accepted, self._log_likelihood)
-        self._log_prior = _by_spell(forward.log_prior, self._count).where(accepted, self._log_prior)
-        return float(accepted.double().mean()) * _REDRAWN
+        self.scores = now._replace(
+            likelihood=scores.likelihood.where(accepted, now.likelihood),
+            drawn=scores.drawn.where(accepted, now.drawn),
+            tilt=scores.tilt.where(accepted[-1], now.tilt),
+        )
+        return {
+            n: float((accepted[spell] * share).mean()) for n, (spell, _) in self._priors.items()
+        }
 
-
-def _redrawn(prior: TorchDistribution, value: Tensor) -> Tensor:
-    """A step that is reversible with respect to a prior."""
-    fresh = prior.expand([len(value)]).sample()
-    separate = isinstance(prior, Independent) and not prior.base_dist.event_shape
-    shape = value.shape if separate else (len(value), *[1] * (value.dim() - 1))
-    return torch.where(torch.rand(shape, dtype=torch.float64) < _REDRAWN, fresh, value)
-
-
-def _where(chosen: Tensor, new: dict[str, Tensor], old: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The new values [particle, ...] for the chosen [particle], and the old for the rest."""
-    return {
-        name: torch.where(chosen.reshape(-1, *[1] * (value.dim() - 1)), value, old[name])
-        for name, value in new.items()
-    }
-
-
-def _by_spell(logs: list[Tensor], particles: int) -> Tensor:
-    return torch.stack(logs) if logs else torch.zeros(0, particles, dtype=torch.float64)
+    def _score(self, particles: Particles, table: Tensor) -> Scores:
+        forward = self._target.replay(particles)
+        return Scores.of(table, forward, self._target.tilt(particles, forward))

@@ -1,6 +1,7 @@
 """The sites that an agent draws once, as one unconstrained vector and one finite index."""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,13 @@ from torch.nn.functional import logsigmoid, pad
 from smtom.bdi.conditioned import observed_mind
 from smtom.bdi.facts import Facts
 from smtom.bdi.world import World
-from smtom.btom.engines.enumeration import Enumeration
+from smtom.btom.engines.enumeration import Enumeration, log_density
 from smtom.errors import UnsupportedError
 
 MOST_COMBINATIONS = 50_000  # Of the finite sites' values.
+_TRIAL_DRAWS = 1000
+_ATOM = 0.01  # The share of the draws that must agree.
+_REACH = 3.0  # A single number is stretched to one more than this many times its spread.
 
 
 class Table(NamedTuple):
@@ -24,28 +28,57 @@ class Table(NamedTuple):
 
     log_prob: Tensor  # [combination, particle]
     finite: dict[str, Tensor]  # [combination, ...]
+    log_finite: Tensor  # [combination, 1 or particle] the part of `log_prob` for the finite sites
+
+
+class Stretch(NamedTuple):
+    """A widening of some sites' unconstrained values."""
+
+    centres: dict[str, Tensor]  # [coordinate]
+    factor: float
 
 
 class MindPrior:
-    """The program's first part. Make it under a seed: it draws once, to learn the sites."""
+    """The program's first part. Make it under a seed: it draws once, to learn the sites.
+
+    Attributes:
+        continuous: the sites that are not finite.
+        smooth: those of them that have a density. The others have an atom: a value that many
+            agents share.
+    """
 
     def __init__(self, world: World) -> None:
-        self._world = world
-        with Enumeration(64, rank=1, listing=False) as run:
+        self._world, draws = world, _TRIAL_DRAWS if world.traits else 2
+        with Enumeration(draws, rank=1, listing=False, scoring=False) as run:
             observed_mind(world)
-        self._layouts = {
-            name: _Layout(name, prior, run.drawn[name])
-            for name, prior in run.priors.items()
-            if not prior.support.is_discrete
-        }
-        self.continuous = tuple(self._layouts)
+        priors = {n: prior for n, prior in run.priors.items() if not prior.support.is_discrete}
+        self._layouts = {n: _Layout(n, prior, run.drawn[n]) for n, prior in priors.items()}
+        self.continuous = tuple(priors)
+        self._trial = {n: layout.to_free(run.drawn[n]) for n, layout in self._layouts.items()}
+        for name in filter(world.traits.__contains__, priors):
+            if _has_atom(self._trial[name]):
+                _require_one_prior(name, priors[name], run.drawn[name])
+                del self._layouts[name]
+        self.smooth = tuple(self._layouts)
         self.combinations = len(self.table({n: run.drawn[n][:1] for n in self.continuous}).log_prob)
 
-    def sample(self, particles: int) -> dict[str, Tensor]:
-        """[particle, ...] the continuous sites."""
-        with Enumeration(particles, rank=1, listing=False) as run:
+    def sample(self, particles: int, given: dict[str, Tensor] | None = None) -> dict[str, Tensor]:
+        """[particle, ...] the continuous sites, perhaps given the finite ones."""
+        with Enumeration(particles, rank=1, given=given, listing=False, scoring=False) as run:
             observed_mind(self._world)
         return {name: run.drawn[name] for name in self.continuous}
+
+    def priors(self, sites: dict[str, Tensor]) -> dict[str, TorchDistribution]:
+        """Each site's distribution, given values [particle, ...] of all."""
+        with Enumeration(1, rank=1, given=sites, scoring=False) as run:
+            observed_mind(self._world)
+        return run.priors
+
+    def log_prob(self, sites: dict[str, Tensor]) -> Tensor:
+        """[particle] the joint density of values [particle, ...] of all sites."""
+        with Enumeration(1, rank=1, given=sites) as run:
+            observed_mind(self._world)
+        return run.log_prior
 
     def table(self, continuous: dict[str, Tensor]) -> Table:
         """The joint density of the continuous sites' values [particle, ...] and the finite ones."""
@@ -66,7 +99,11 @@ class MindPrior:
             name: values.expand(*axes, 1, *run.priors[name].event_shape).flatten(0, len(axes))
             for name, values in run.listed.items()
         }
-        return Table(log_prob.expand(*axes, -1).reshape(math.prod(axes), -1), finite)
+        log_prob, log_finite = (
+            logs.expand(*axes, -1).reshape(math.prod(axes), -1)
+            for logs in (log_prob, torch.atleast_1d(run.log_weight))
+        )
+        return Table(log_prob, finite, log_finite)
 
     def facts(self, sites: dict[str, Tensor]) -> Facts:
         """The minds [particle] with these values at all sites."""
@@ -74,7 +111,7 @@ class MindPrior:
             return observed_mind(self._world)
 
     def unconstrained(self, continuous: dict[str, Tensor]) -> Tensor:
-        """[particle, coordinate] for at least one continuous site."""
+        """[particle, coordinate] the smooth sites, of which there must be one."""
         parts = [layout.to_free(continuous[name]) for name, layout in self._layouts.items()]
         return torch.cat(parts, 1)
 
@@ -84,8 +121,52 @@ class MindPrior:
         found = [
             layout.from_free(p) for layout, p in zip(self._layouts.values(), parts, strict=True)
         ]
-        values = {name: value for name, (value, _) in zip(self.continuous, found, strict=True)}
+        values = {name: value for name, (value, _) in zip(self.smooth, found, strict=True)}
         return values, sum((log for _, log in found), free.new_zeros(len(free)))
+
+    def stretch(self, names: Collection[str]) -> Stretch | None:
+        """One that takes those of some sites that are smooth into their tails; None if none is."""
+        centres = {
+            name: self._trial[name].median(0).values for name in self.smooth if name in names
+        }
+        size = sum(map(len, centres.values()))
+        return Stretch(centres, 1 + _REACH / math.sqrt(size)) if size else None
+
+    def stretched(
+        self, continuous: dict[str, Tensor], stretch: Stretch, *, back: bool = False
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """Values [particle, ...] after a stretch or its inverse, and [particle] its log Jacobian.
+
+        The Jacobian is not finite where a value is on the edge of its support, or would be.
+        """
+        factor, values = stretch.factor ** (-1 if back else 1), dict(continuous)
+        total = torch.zeros((), dtype=torch.float64)
+        for name, centre in stretch.centres.items():
+            layout = self._layouts[name]
+            free = layout.to_free(continuous[name])
+            value, after = layout.from_free(centre + factor * (free - centre))
+            total = total + after - layout.from_free(free)[1] + len(centre) * math.log(factor)
+            inside = after.isfinite().reshape(-1, *[1] * (value.dim() - 1))
+            values[name] = value.where(inside, continuous[name])
+        return values, total
+
+
+def _has_atom(free: Tensor) -> bool:
+    """Whether many draws [draw, coordinate] agree in some coordinate, be it only by rounding."""
+    ordered, run = free.sort(0).values, math.ceil(_ATOM * len(free))
+    return bool((ordered[run:] == ordered[:-run]).any())
+
+
+def _require_one_prior(name: str, prior: TorchDistribution, values: Tensor) -> None:
+    """Refuse an atom whose chance would have to be compared between characters."""
+    logs = log_density(prior, values[:20].unsqueeze(1)).nan_to_num()
+    if (logs != logs[:, :1]).any():
+        raise UnsupportedError(
+            f"The trait {name!r} has both a density and single values that many agents share, and "
+            "its prior differs between characters. Declare a `Bernoulli` trait for the shared "
+            "value and a continuous one for the rest. If the shared values come from rounding, "
+            "give the prior its numbers as tensors of dtype torch.float64."
+        )
 
 
 class _Layout:
