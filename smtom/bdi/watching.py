@@ -1,8 +1,8 @@
 """Observers who watch a trip from its start, and so learn nothing from when they look.
 
 Under the `uniform` moment a short prefix is evidence of a short trip, since the observer is taken
-to have looked once, at a random node. That is false of `watch`, which sees every node, and of
-reveal 0, which every trip has. Both are answered with the moment `live`.
+to have looked once, at a random node. That is false of `watch`, which sees every node, and of a
+question before the first step, which every trip has. Both are answered with the moment `live`.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from smtom.bdi.assumptions.moments import LiveMoment
+from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Observer
 from smtom.bdi.walks.walk import require_live
 from smtom.bdi.world import World
@@ -35,6 +36,12 @@ def watching(observer: _Observer) -> _Observer:
     if not observer.world.moment.needs_length:
         return observer
     return getattr(observer, "watching", observer)
+
+
+def before_any_step(trips: Trips, reveals: Sequence[float]) -> np.ndarray:
+    """[trip, reveal] whether it is reveal 0 of a finished trip, or a trip that has just begun."""
+    begun = np.array([len(path) == 1 for path in trips.paths])[:, None]
+    return np.where(trips.goals[:, None] < 0, begun, np.asarray(reveals) == 0)
 
 
 def without_moment(

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from smtom.bdi.logs import Labels, Log, Trips, require_log
 from smtom.bdi.observer import Attribution, Observer, asking
 from smtom.bdi.traits import summary
-from smtom.bdi.watching import watched, watching
+from smtom.bdi.watching import before_any_step, watched, watching
 from smtom.bdi.world import World
 from smtom.btom.oracle import oracle
 from smtom.io.logs.answers import thing_axis, trait_axes, variables
@@ -44,21 +44,24 @@ def attribute(
     require_log(log, observer.world.places)
     ask = partial(_attribute, log=log, reveals=reveals, workers=workers, progress=progress)
     ask = partial(ask, now=now, hindsight=hindsight)
-    return _watched_at_start(ask, observer, watching(observer), reveals)
+    return watched_at_start(ask, observer, watching(observer), _at_start(log, reveals))
 
 
-def _watched_at_start(
-    ask: Callable[[Any], xr.Dataset], usual: Any, watcher: Any, reveals: Sequence[float]
+def watched_at_start(
+    ask: Callable[[Any], xr.Dataset], usual: Any, watcher: Any, at_start: xr.Variable
 ) -> xr.Dataset:
-    """What is asked of an observer or a world, with reveal 0 left to its watching counterpart."""
-    if watcher is usual or all(reveals):
+    """What is asked of an observer or a world, and of its watching self where `at_start` holds."""
+    if watcher is usual or not at_start.any():
         return ask(usual)
-    if not any(reveals):
+    if at_start.all():
         return ask(watcher)
     found, started = ask(usual), ask(watcher)
-    shown = xr.Variable("reveal", np.asarray(reveals) > 0)
-    cut = [name for name in found if name in started and "reveal" in found[name].dims]
-    return found.assign({n: found[n].variable.where(shown, started[n].variable) for n in cut})
+    cut = [name for name in found if name in started and {*at_start.dims} <= {*found[name].dims}]
+    return found.assign({n: found[n].variable.where(~at_start, started[n].variable) for n in cut})
+
+
+def _at_start(log: Log, reveals: Sequence[float]) -> xr.Variable:
+    return xr.Variable(("trip", "reveal"), np.vstack([before_any_step(t, reveals) for t, _ in log]))
 
 
 def _attribute(
@@ -91,7 +94,7 @@ def attribute_oracle(world: World, log: Log, reveals: Sequence[float] = REVEALS)
         parts = (oracle(world, trips, trips.seen(reveals), labels) for trips, labels in log)
         return as_dataset(world, log, reveals, parts)
 
-    return _watched_at_start(ask, world, watched(world), reveals)
+    return watched_at_start(ask, world, watched(world), _at_start(log, reveals))
 
 
 def as_dataset(

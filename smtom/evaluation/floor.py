@@ -6,7 +6,7 @@ import xarray as xr
 
 from smtom.bdi.logs import Log
 from smtom.bdi.situation import situation_of
-from smtom.bdi.watching import watched
+from smtom.bdi.watching import before_any_step, watched
 from smtom.bdi.world import World
 from smtom.btom.engines import bayes_rule, prefix_evidence
 from smtom.errors import UnsupportedError
@@ -36,10 +36,8 @@ def through_marginals(world: World, log: Log, posterior: xr.Dataset) -> xr.Datas
         choice = world.choose(situation_of(world, trips, np.arange(len(trips))) | mind).numpy()
         seen = trips.seen(reveals := posterior.reveal.values)
         evidence = prefix_evidence(world, trips, seen)
-        if (reveals == 0).any():
-            evidence[:, reveals == 0] = prefix_evidence(
-                watched(world), trips, seen[:, reveals == 0]
-            )
+        if (at_start := before_any_step(trips, reveals)).any():
+            evidence[at_start] = prefix_evidence(watched(world), trips, seen)[at_start]
         goals.append(bayes_rule(choice, evidence))
     return posterior.goal.copy(data=np.vstack(goals)).to_dataset()
 
