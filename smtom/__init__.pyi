@@ -87,6 +87,11 @@ from .evaluation.draws import (
     posterior_draws as posterior_draws,
     write_draws as write_draws,
 )
+from .evaluation.experiment import (
+    Agreement as Agreement,
+    Experiment as Experiment,
+    Stimulus as Stimulus,
+)
 from .evaluation.floor import bottleneck_floor as bottleneck_floor
 from .evaluation.inference import infer as infer
 from .evaluation.likes import likes as likes
@@ -109,6 +114,11 @@ from .report.plots import (
     plot_beliefs as plot_beliefs,
     plot_trip as plot_trip,
     show_world as show_world,
+)
+from .report.stimuli import (
+    animate as animate,
+    plot_ratings as plot_ratings,
+    plot_stimulus as plot_stimulus,
 )
 from .report.whatif import write_whatif as write_whatif
 from .reproduce.plan import Plan as Plan

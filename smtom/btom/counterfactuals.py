@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import torch
 
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
+from smtom.bdi.maps.places import Places
+from smtom.bdi.walks.task import TaskWalk
 from smtom.bdi.walks.walk import looked, noticed_along
 from smtom.bdi.world import World
 from smtom.btom.engines import (
@@ -20,6 +23,7 @@ from smtom.btom.engines import (
     no_mind,
 )
 from smtom.btom.posterior import Posterior, chains_of, sampling_error
+from smtom.errors import UnsupportedError
 from smtom.randomness import threads
 
 QUESTIONS = ("reinterpret", "replan")
@@ -76,15 +80,18 @@ class Edit:
         kept = np.where(kept.any(-1, keepdims=True), kept, self.within)
         return kept / kept.sum(-1, keepdims=True).clip(min=1e-300)
 
-    def on_facts(self, facts: Facts) -> Facts:
+    def on_facts(self, places: Places, facts: Facts) -> Facts:
         """Minds [belief, particle] after the edit, and their truth."""
-        desire = self.on_desire(facts["desire"].numpy())
-        belief = np.broadcast_to(self.on_belief(facts["belief"].numpy()), facts["belief"].shape)
-        truth = facts["truth"].numpy()
-        if self.truth is not None:
-            truth = np.where(np.isnan(self.truth), truth, self.truth)
-        edited = {"desire": desire, "belief": belief, "truth": truth}
-        return facts | {name: torch.tensor(values) for name, values in edited.items()}
+        edited = {"desire": torch.tensor(self.on_desire(facts["desire"].numpy()))}
+        for name, entries in (("belief", self.belief), ("truth", self.truth)):
+            if entries is not None:
+                edited[name] = places.told(facts[name], torch.tensor(entries).nan_to_num(-1.0))
+        if places.possible_worlds and (edited.get("truth", facts["truth"]) % 1).any():
+            raise UnsupportedError(
+                "This edit leaves several possible worlds that could be the true one. Name that "
+                f"one as really open, out of {', '.join(map(repr, places.possible_worlds[:20]))}."
+            )
+        return facts | edited
 
 
 class Answers(NamedTuple):
@@ -181,15 +188,22 @@ class _ByProgram:
     def _afresh(self, edit: Edit, seen: int) -> np.ndarray:
         """[place + 1] the goal of a trip that starts after some nodes, and then that of none."""
         world, trips, here = self.world, self.chain.trips, self.path[seen - 1 : seen]
-        passed = noticed_along(world, np.append(-1, self.path[: seen - 1]))[-1]
-        facts = looked(self.minds.facts, torch.from_numpy(passed))
+        facts, weight = self.minds
+        if world.task is None:
+            passed = noticed_along(world, np.append(-1, self.path[: seen - 1]))[-1]
+            facts = looked(facts, torch.from_numpy(passed))
+        elif seen > 1:
+            facts, fits = TaskWalk(world, facts, 0).setting_out_from(self.path[:seen])
+            weight = weight * fits / (weight * fits).sum()
         facts = facts.only(set(facts) - {"home"}) | {"start": torch.tensor(int(here[0]))}
         if world.decides_on_the_way:
             moved = replace(trips, paths=[*trips.paths[: self.trip], here])
-            minds = Minds(facts, self.minds.weight)
+            minds = Minds(facts, weight)
             goal = self._glimpse(minds, moved, np.array([1]), edit).means["goal"][0]
         else:
-            chances = world.choose(edit.on_facts(facts)) * self.minds.weight[..., None]
+            chances = (
+                world.choose(edit.on_facts(world.places, facts)) * self.minds.weight[..., None]
+            )
             goal = chances.sum((0, 1)).numpy()
         return np.append(goal, max(1 - goal.sum(), 0.0))
 
@@ -204,7 +218,7 @@ class _ByProgram:
                 seen,
                 rollouts=chain.particles,
                 key=chain.key,
-                edit=edit.on_facts,
+                edit=partial(edit.on_facts, self.world.places),
             )
 
 

@@ -7,11 +7,12 @@ from smtom.bdi.logs import Labels, Trips
 from smtom.bdi.logspace import normalise
 from smtom.bdi.observer import Attribution
 from smtom.bdi.simulate import on_its_own
-from smtom.bdi.situation import situation_of
+from smtom.bdi.situation import require_truth, situation_of
+from smtom.bdi.walks.sites import walk_of
 from smtom.bdi.world import World
 from smtom.btom.engines import Minds, condition_on_prefix
 from smtom.errors import ImpossibleTripError, SmtomError
-from smtom.randomness import threads
+from smtom.randomness import seeded, threads
 
 _ROLLOUTS = 2000
 
@@ -35,6 +36,7 @@ def oracle(world: World, trips: Trips, seen: np.ndarray, labels: Labels) -> Attr
     """P(goal | the true desire, belief and traits, prefix)."""
     if missing := missing_labels(world, labels):
         raise SmtomError(f"{trips.where(0)}: the oracle needs {' and '.join(missing)}.")
+    require_truth(trips, "the oracle")
     assert labels.desire is not None
     assert labels.belief is not None
     mind = {name: torch.tensor(value) for name, value in labels.traits.items()}
@@ -61,5 +63,9 @@ def oracle(world: World, trips: Trips, seen: np.ndarray, labels: Labels) -> Attr
                     "world's places."
                 )
             goals.append(normalise(torch.from_numpy(found.means["goal"])).numpy())
-            noticed = noticed | world.visible_along(torch.tensor(path))
+            if world.decides_on_the_way:
+                walk = walk_of(world, minds.facts | {"own_belief": belief})
+                with seeded(*key, trip):
+                    after = walk.facts_after(torch.tensor(path), "knows", stopped=False)
+                noticed = after["noticed"]
     return Attribution(np.stack(goals))

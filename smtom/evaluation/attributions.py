@@ -155,4 +155,6 @@ def frame(world: World, log: Log) -> xr.Dataset:
     }
     coords = {k: ("trip", np.concatenate([of(t) for t, _ in log])) for k, of in columns.items()}
     names = {"place": list(world.places.ids), thing_axis(world): list(world.places.things)}
+    if world.places.possible_worlds:
+        names["world"] = list(world.places.possible_worlds)
     return xr.Dataset(coords={**coords, **names})

@@ -19,11 +19,13 @@ from smtom.bdi.tasks.plan import Plan, batches
 from smtom.bdi.tasks.rational import Rational
 from smtom.bdi.tasks.table import STOP
 from smtom.bdi.walks.walk import Steps, Walk, Walkers
-from smtom.errors import SmtomError
+from smtom.errors import SmtomError, UnsupportedError
 
 
 class TaskWalk(Walk):
     """A route is the task's states. The actions, the aims and what was learned are summed over."""
+
+    same_for_all = ("start",)
 
     @cached_property
     def plan(self) -> Plan:
@@ -52,9 +54,6 @@ class TaskWalk(Walk):
     @cached_property
     def _forwards(self) -> dict[tuple[bytes, bool], Forward]:
         return {}
-
-    def _scores_at_once(self) -> bool:
-        return not self.facts.shape_of("start")
 
     def _log_prob_complete(self, path: np.ndarray, goal: int) -> Tensor:
         if self._goal(path[-1:])[0] != goal:
@@ -98,6 +97,28 @@ class TaskWalk(Walk):
             found.append(self.facts | {"belief": (share[..., None] * beliefs).sum(-2)})
         return found
 
+    def intentions(self, path: np.ndarray, seen: np.ndarray) -> list[Tensor] | None:
+        forward, aims = self._along(path[: seen.max()]), self.plan.aims
+        if seen.max() > len(forward.messages):
+            return None
+        steps, one = (seen - 1).tolist(), torch.ones(())
+        if not aims.has_goal:
+            return [expected_goal(forward, step, self.truth, one) for step in steps]
+        by_aim = (forward.filtered(step, self.truth).sum(-1) for step in steps)
+        return [own.unflatten(-1, aims.shape).sum(-1) for own in by_aim]
+
+    def setting_out_from(self, path: np.ndarray) -> tuple[Facts, Tensor]:
+        """The facts of a new trip from a path's end, and [...] how well each truth fits the path."""
+        if self._learned(route := torch.tensor(path)) is None:
+            raise UnsupportedError(
+                "This path does not settle what the agent has learned, since different actions "
+                "look alike. So it cannot be asked to plan afresh: ask how it is reinterpreted."
+            )
+        facts = self.facts_after(route, "", stopped=False)
+        steps = len(path) - 1
+        fits = self._along(path).without_choices(steps).log_likelihood(steps, self.truth).exp()
+        return facts | {"belief": facts["own_belief"], "start": route[-1].long()}, fits
+
     def beliefs_at(self, nodes: np.ndarray) -> Tensor:
         """[..., row, thing] the belief at nodes [row] of the plan's graph."""
         belief, noticed = (self.facts[name][..., None, :] for name in ("belief", "noticed"))
@@ -123,7 +144,7 @@ class TaskWalk(Walk):
         shape = np.broadcast_shapes(route.shape[:-1], self.truth.shape[:-1])
         routes = route.expand(*shape, -1).reshape(-1, route.shape[-1]).numpy()
         world = self.truth.argmax(-1).expand(shape).flatten().numpy()
-        node = graph.roots[routes[:, 0], world].clip(min=0)
+        node = graph.roots[routes[:, 0], world].clip(min=0)  # Any will do in a world ruled out.
         for states in routes.T[1:]:
             rows = np.flatnonzero(states >= 0)
             edges, row = graph.edges_from(node[rows])

@@ -71,6 +71,7 @@ class Walk(TorchDistribution):
 
     arg_constraints: ClassVar[dict[str, object]] = {}
     support = constraints.independent(constraints.integer, 1)
+    same_for_all: ClassVar[tuple[str, ...]] = ("start", "truth", "noticed")  # To score at once.
 
     def __init__(self, world: World, facts: Facts, width: int, shape: tuple[int, ...] = ()) -> None:
         self.world, self.facts, self.width = world, facts, width
@@ -110,6 +111,20 @@ class Walk(TorchDistribution):
         """[cut][..., place] P(intention | mind, prefix); None if only simulation could tell."""
         return None
 
+    def facts_after(self, route: Tensor, site: str, *, stopped: bool) -> Facts:
+        """The facts once routes [..., step] have been walked, and all on them has been seen.
+
+        Args:
+            site: the name for what was learned, if the routes leave that to chance.
+            stopped: whether the trips ended there.
+        """
+        return looked(self.facts, self.world.visible_along(route))
+
+    def facts_after_prefix(self, path: np.ndarray, seen: np.ndarray) -> list[Facts]:
+        """[cut] the facts at the last node of each prefix."""
+        noticed = torch.from_numpy(noticed_along(self.world, path)[seen - 1])
+        return [looked(self.facts, things) for things in noticed]
+
     def expand(self, batch_shape: tuple[int, ...], _instance: None = None) -> Self:
         return type(self)(self.world, self.facts, self.width, batch_shape)
 
@@ -122,7 +137,7 @@ class Walk(TorchDistribution):
         return torch.column_stack([torch.from_numpy(goal).int(), routes]).reshape(*shape, -1)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        if value.dim() == 1 and not any(map(self.facts.shape_of, ("start", "truth", "noticed"))):
+        if value.dim() == 1 and not any(map(self.facts.shape_of, self.same_for_all)):
             path = value[1:][value[1:] >= 0].numpy()
             if path[0] != int(self.facts["start"]):
                 return torch.full(self.batch_shape, -torch.inf, dtype=torch.float64)

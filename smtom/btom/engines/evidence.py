@@ -48,6 +48,9 @@ def no_mind(world: World, trips: Trips, trip: int) -> ImpossibleTripError:
     mend = "Allow a belief under which all of the spell's goals are open"
     if world.decides_on_the_way:
         mend = "Check its `really_closed` and the sight, allow more beliefs"
+    if world.task is not None:
+        mend = "An agent with one goal stops when it gets there, and only then. Check `arrived`"
+        mend += " and the spell's truth, or allow more goals"
     if world.starts_are_evidence:
         mend = "Check that its start is one that the world allows, allow more beliefs"
     if world.decides_on_the_way and world.choice.underflows:

@@ -15,14 +15,13 @@ from smtom.bdi.logspace import normalise, safe_log, scaled_exp
 from smtom.bdi.traits import summary
 from smtom.bdi.walks.policy import PolicyWalk
 from smtom.bdi.walks.sites import ObservedTrip
-from smtom.bdi.walks.walk import looked, noticed_along
 from smtom.bdi.world import World
 from smtom.btom.engines.batches import by_batch, standard_error, unevenness, weighted_by_batch
 from smtom.btom.engines.enumeration import Enumeration
 from smtom.errors import SmtomError
 from smtom.randomness import stream
 
-# "closed", "desire" and each trait; after a prefix, also the goal. Where the minds are a sample,
+# "closed", "desire", each trait and a task's "truth"; after a prefix, also the goal. Where the minds are a sample,
 # "<name>_error" has the standard error of each entry.
 Means = dict[str, np.ndarray]
 
@@ -47,6 +46,8 @@ class Minds(NamedTuple):
         """P(closed), the expected desire, and each trait's expected summary."""
         values = {"closed": ("belief", 1 - self.belief), "desire": ("desire", self.desire)}
         values |= {n: (n, summary(prior, self.facts[n])) for n, prior in world.traits.items()}
+        if world.places.possible_worlds:
+            values["truth"] = "truth", self.facts["truth"][..., len(world.places) :]
         found, mass = {}, by_batch(self.weight.sum(0))
         for name, (fact, value) in values.items():
             batch = self.facts.shape_of(fact)
@@ -131,12 +132,10 @@ def condition_on_prefix(
             ).sqrt()
     means = {"goal": goal.numpy()} | ({} if error is None else {"goal_error": error.numpy()})
     if now:
-        noticed = torch.from_numpy(noticed_along(world, path)[seen - 1])
+        there = [facts] * len(seen) if walk is None else walk.facts_after_prefix(path, seen)
         each = [
-            Minds(looked(facts, things), own.sum_to_size(minds.weight.shape)).means(
-                world, errors=sampled
-            )
-            for things, own in zip(noticed, joint, strict=True)
+            Minds(own, weight.sum_to_size(minds.weight.shape)).means(world, errors=sampled)
+            for own, weight in zip(there, joint, strict=True)
         ]
         means |= {"intention": intention.numpy(), **stacked(each)}
         if error is not None:

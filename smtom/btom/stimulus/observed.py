@@ -62,6 +62,8 @@ class Observed:
     Attributes:
         world: the one that was asked, with the settings that were given.
         steps: how many the path has.
+        truth: the name of the true world, if it was given.
+        varied: the settings that have several values, and so a column in the answers.
     """
 
     def __init__(self, minds: Hypotheses, walk: TaskWalk, forward: Forward) -> None:
@@ -70,6 +72,9 @@ class Observed:
         self._settings = tuple(map(len, minds.grid.values()))
         self._shape = (*self._settings, *minds.log_prior.shape)
         self.world, self.steps = walk.world, len(forward.trellis.layers)
+        self.varied, self.truth = list(minds.grid), None
+        if self._table.has_world_axis and walk.truth.dim() == 1:
+            self.truth = list(self._table.worlds)[walk.truth.argmax()]
         self._require_explained()
 
     def __repr__(self) -> str:
