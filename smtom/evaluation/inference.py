@@ -87,7 +87,7 @@ def records(attribution: xr.Dataset) -> Iterator[dict[str, Any]]:
     """A record for each trip of `infer`'s result, and for each reveal if it has several."""
     names = {
         axis: attribution[axis].values.tolist()
-        for axis in ("place", "thing")
+        for axis in ("place", "thing", "world")
         if axis in attribution.dims
     }
     arrays = {str(n): (tuple(map(str, v.dims)), v.values) for n, v in attribution.data_vars.items()}

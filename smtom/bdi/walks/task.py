@@ -108,7 +108,7 @@ class TaskWalk(Walk):
         return [own.unflatten(-1, aims.shape).sum(-1) for own in by_aim]
 
     def setting_out_from(self, path: np.ndarray) -> tuple[Facts, Tensor]:
-        """The facts of a new trip from a path's end, and [...] how well each truth fits the path."""
+        """The facts of a new trip from a path's end, and [...] how well each truth fits it."""
         if self._learned(route := torch.tensor(path)) is None:
             raise UnsupportedError(
                 "This path does not settle what the agent has learned, since different actions "

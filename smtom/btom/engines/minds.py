@@ -21,8 +21,8 @@ from smtom.btom.engines.enumeration import Enumeration
 from smtom.errors import SmtomError
 from smtom.randomness import stream
 
-# "closed", "desire", each trait and a task's "truth"; after a prefix, also the goal. Where the minds are a sample,
-# "<name>_error" has the standard error of each entry.
+# "closed", "desire", each trait and a task's "truth"; after a prefix, also the goal. Where the minds
+# are a sample, "<name>_error" has the standard error of each entry.
 Means = dict[str, np.ndarray]
 
 
