@@ -132,7 +132,7 @@ def model(
 
 
 def _with_desire(world: World, facts: Facts, site: str) -> Facts:
-    return facts | {"desire": pyro.deterministic(site, world.desires.ask("desire", facts), 1)}
+    return facts | {"desire": pyro.deterministic(site, world.desires.shares(facts), 1)}
 
 
 def _event(site: str, chance: float) -> Tensor:

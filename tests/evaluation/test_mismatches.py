@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support.assumed import TASTES, ThreeTastes
 from support.worlds import tiny_world
 
 import smtom
@@ -60,6 +61,15 @@ def test_a_faulty_choice_rule_is_named(log, weights, fault):
         smtom.simulate(world)
     with pytest.raises(smtom.SmtomError, match=f"Mine.weights .*{fault}"):
         smtom.infer(smtom.Posterior(world, 20), log)
+
+
+def test_a_desire_that_is_normalised_over_the_wrong_axes_is_named():
+    class Mine(ThreeTastes):
+        def desire(self, *, taste):
+            return TASTES[taste] / TASTES[taste].sum()
+
+    with pytest.raises(smtom.SmtomError, match=r"Mine\.desire must sum to one"):
+        smtom.simulate(tiny_world(desires=Mine()))
 
 
 def test_one_log_is_scored_whatever_its_name(cli, log, world, world_file, tmp_path):

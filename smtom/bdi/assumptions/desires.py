@@ -13,6 +13,7 @@ from torch import Tensor
 
 from smtom.bdi.assumptions.base import SITUATION, Assumption
 from smtom.bdi.characters import Character, concentrations
+from smtom.errors import SmtomError
 
 
 class Desires(Assumption):
@@ -25,6 +26,19 @@ class Desires(Assumption):
     @abstractmethod
     def desire(self, *args: Any, **read: Any) -> Tensor:
         """[..., place] shares that sum to one, from what it reads."""
+
+    def shares(self, facts: Mapping[str, Any]) -> Tensor:
+        """[..., place] the `desire` of some facts. One that does not sum to one is refused."""
+        desire = self.ask("desire", facts)
+        if (
+            not self.desire.__module__.startswith("smtom.")
+            and ((desire.sum(-1) - 1).abs() > 1e-4).any()
+        ):
+            raise SmtomError(
+                f"{type(self).__name__}.desire must sum to one over the places, for each agent. "
+                "Divide it by its sum(-1, keepdim=True)."
+            )
+        return desire
 
     @property
     def characters(self) -> Mapping[str, Character]:
