@@ -1,7 +1,7 @@
 """The model inverted: `Posterior` integrates the mind out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from smtom.bdi.logs import Trips, require_trips
 from smtom.bdi.observer import Attribution, Follower
+from smtom.bdi.watching import watched
 from smtom.bdi.world import World
 from smtom.btom.engines import (
     ENGINES,
@@ -87,6 +88,11 @@ class Posterior:
     def _is_closed_form(self) -> bool:
         return self.engine == "auto" and has_closed_form(self.world)
 
+    @property
+    def watching(self) -> "Posterior":
+        """The same for someone who watches each trip from its start."""
+        return replace(self, world=watched(self.world)) if self.world.moment.needs_length else self
+
     def chain(self, trips: Trips, number: int) -> Chain:
         """One of the runs of the sampler, before its first trip."""
         engine = ENGINES[self.engine_used]
@@ -116,13 +122,15 @@ class Posterior:
     def watch(
         self, agent: str | int, *, now: bool = True, restore: Path | str | None = None
     ) -> Watcher:
-        """Follow an agent a node at a time, with the answers of `infer`.
+        """Follow an agent a node at a time, with the answers of `infer` under the moment `live`.
 
         Args:
+            agent: its id.
             now: also give the intention and the mind at each node.
             restore: a file that a watcher saved, to carry on from.
         """
-        return Watcher(self.world, agent, partial(self.follower, now=now), restore)
+        live = self.watching
+        return Watcher(live.world, agent, partial(live.follower, now=now), restore)
 
     def follower(self, *, now: bool) -> Follower:
         """The filter behind one watcher."""

@@ -45,6 +45,31 @@ def test_infer_gives_the_independent_posterior(case, engine):
     np.testing.assert_allclose(found.desire, desire, atol=0.015)
 
 
+def test_a_watcher_takes_no_short_prefix_for_a_short_trip(case):
+    world, _, trips, (choice, _, _) = case
+    watcher = smtom.Posterior(world, 2000).watch("ann", now=False)
+    for (spell, path), expected in zip(trips[:6], choice, strict=False):
+        lines = [watcher(node=node, spell=spell) for node in path]
+        watcher(arrived=True)
+        prefixes = [path[:seen] for seen in range(1, len(path) + 1)]
+        found = [[*line["goal"].values()] for line in lines]
+        np.testing.assert_allclose(found, goals(expected, prefixes, watched=True), atol=0.02)
+
+
+def test_before_any_step_the_goal_is_the_expected_choice(case):
+    world, log, trips, (choice, _, _) = case
+    posterior = smtom.Posterior(world, 2000)
+    found = smtom.infer(posterior, log, reveal=[0, 0.4])
+    np.testing.assert_allclose(found.goal[:, 0], choice, atol=0.02)
+    prefixes = [path[:seen] for (_, path), seen in zip(trips, found.seen[:, 1].values, strict=True)]
+    np.testing.assert_allclose(found.goal[:, 1], goals(choice, prefixes, watched=False), atol=0.02)
+
+    begun = [log[0]._replace(trips=log[0].trips.until(0, 1))]
+    np.testing.assert_allclose(smtom.infer(posterior, begun).goal, choice[:1], atol=0.02)
+    edited = smtom.whatif(posterior, log, open=["cafe"], reveal=0, trip=0)
+    np.testing.assert_allclose(edited.before, choice[:1], atol=0.02)
+
+
 def test_the_case_tells_the_posterior_from_simpler_answers(case):
     _, _, trips, (choice, closed, desire) = case
     assert abs(desire - desire[0]).max() > 0.1  # Than the prior.

@@ -53,7 +53,7 @@ def test_a_watcher_catches_the_posterior_up(run, posterior, log):
     assert [line["answered_by"] == "posterior" for line in lines] == DOUBTED
     for trip in np.flatnonzero(DOUBTED):
         so_far = trips.until(trip, 1)
-        exact = posterior(so_far, so_far.seen([0]))
+        exact = posterior.watching(so_far, so_far.seen([0]))
         np.testing.assert_allclose([*lines[trip]["goal"].values()], exact.goal[-1, 0], atol=1e-9)
     assert run.watch("ann")(node=6)["answered_by"] == "posterior"
     assert run.watch("ann", uncorrected=True)(node=6)["answered_by"] == "network"

@@ -39,7 +39,7 @@ def test_a_watcher_gives_the_answers_of_infer(name):
     log, posterior = draw(world, 1, [2, 2], seed=2).log(world), Posterior(world, 30)
     lines = {(o["trip"], o["seen"]): o for o in smtom.watch(posterior, *events_of(log, world))}
     assert len(lines) == sum(map(len, log[0].trips.paths))
-    found = smtom.infer(posterior, log, reveal=[0, 0.5, 1], now=True)
+    found = smtom.infer(posterior.watching, log, reveal=[0, 0.5, 1], now=True)
     for record, seen in zip(records(found), found.seen.values.ravel(), strict=True):
         del record["reveal"]
         assert numbers(lines[record["trip"], seen]) == pytest.approx(numbers(record), abs=1e-9)
