@@ -10,9 +10,8 @@ with this in my.toml:
 Routes are then evidence, and each attribution has the expected `route_temperature`.
 """
 
-import math
-
 import pyro.distributions as dist
+import torch
 from torch import Tensor
 
 from smtom import KShortest, load_world, parameter
@@ -29,7 +28,9 @@ class OwnTemperature(KShortest):
     )
 
     def traits(self, character: Tensor) -> dict[str, dist.TorchDistribution]:
-        return {"route_temperature": dist.LogNormal(math.log(self.temperature), self.spread)}
+        # Torch's logarithm keeps the gradient that `fit` follows, which `math.log` would lose.
+        middle = torch.as_tensor(self.temperature, dtype=torch.float64).log()
+        return {"route_temperature": dist.LogNormal(middle, self.spread)}
 
     def adjust(
         self, log_probs: Tensor, options: Tensor, goal: Tensor, *, route_temperature: Tensor

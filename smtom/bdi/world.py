@@ -19,6 +19,7 @@ from smtom.bdi.assumptions.desires import Desires, DirichletDesires
 from smtom.bdi.assumptions.detours import Detours
 from smtom.bdi.assumptions.direct import Direct
 from smtom.bdi.assumptions.moments import Moment
+from smtom.bdi.assumptions.parameters import as_tensor
 from smtom.bdi.assumptions.planners import Planner
 from smtom.bdi.assumptions.policy import Policy
 from smtom.bdi.assumptions.sight import Sight
@@ -181,7 +182,7 @@ class World(Structure):
     @cached_property
     def character_probs(self) -> Tensor:
         """[character] shares of the population."""
-        weights = torch.tensor([c.weight for c in self.characters.values()], dtype=torch.float64)
+        weights = as_tensor([character.weight for character in self.characters.values()])
         return weights / weights.sum()
 
     @cached_property

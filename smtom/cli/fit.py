@@ -76,7 +76,7 @@ def fit(
     """Estimate a world's parameters from a log, and compare worlds."""
     if not (out or against or held_out):
         raise click.UsageError("Give --out FILE.toml, or compare with --against or --held-out.")
-    from smtom.btom.fit import fitting, predictive
+    from smtom.btom.fit import fitting, names, predictive
     from smtom.io.worlds.file import load_world, refuse_saving
 
     world = options.get_world(given)
@@ -95,7 +95,7 @@ def fit(
         scoring = {key: given[key] for key in ("held_out_share", "particles", "chains")}
         scores, _, fits = predictive.compare_worlds(worlds, log, others, **scoring, **chosen)
         found = fits[name]
-        chosen |= {k: fitting.relevant(fitting.fittable(world), given[k]) for k in ("fix", "free")}
+        chosen |= {k: names.relevant(names.fittable(world), given[k]) for k in ("fix", "free")}
     # What is written has seen the whole log, and a comparison's fits leave out what they must.
     if found is None or (out and not (others and given["skip_invalid"])):
         found = fitting.fit(world, log, skip_invalid=given["skip_invalid"], **chosen)
@@ -124,29 +124,34 @@ def _estimates(name: str, estimates: "pd.DataFrame") -> tuple[str, str]:
         return "", ""
     size = "{trips:,} trips by {agents:,} agents".format(**estimates.attrs)
     text, notes = paragraphs(f"{name}, fitted to a log with {size}"), []
-    cells = {
-        row.parameter: f"{row.value:.4g} [{row.low:.3g}, {row.high:.3g}]"
-        + ("" if row.identified else " ?")
-        for row in estimates.itertuples()
-    }
+    cells = {row.parameter: _cell(row) for row in estimates.itertuples()}
     if cells:
         own = [key for key in cells if not key.startswith("mean of ")]
         own.sort(key=lambda key: key.startswith("characters"))  # There may be a hundred of these.
         rows = [[key, cells[key], cells.get(f"mean of {key}", "")] for key in own]
         heading = ["parameter", "estimate", "mean share" if len(own) < len(cells) else ""]
         text += "\n" + table([heading, *rows])
-        share = estimates["mc_share"]
-        notes += [
-            "Brackets are 95% intervals. ? marks what the log does not identify: the prior "
-            "decides.",
-            f"They include Monte Carlo error: {share.median():.0%} of the standard error at the "
-            f"median, and {share.max():.0%} at most.",
-        ]
+        notes.append(
+            "Brackets are 95% intervals. ? marks what the log does not identify: the prior decides."
+        )
+        if (share := estimates["mc_share"]).max() > 0:
+            notes.append(
+                f"They include Monte Carlo error: {share.median():.0%} of the standard error at "
+                f"the median, and {share.max():.0%} at most."
+            )
+        if estimates["low"].isna().any():
+            notes.append("What is fitted with over 200 numbers or weights has no interval.")
     if "start.weights" in estimates.attrs["fitted"]:
         notes.append("start.weights are the log's counts of starts, smoothed.")
     if counted := [name for name in estimates.attrs["fitted"] if name.endswith(".counts")]:
         notes.append(f"{', '.join(counted)} are counted from the log.")
     return text, paragraphs(*notes)
+
+
+def _cell(row: Any) -> str:
+    if math.isnan(row.low):
+        return f"{row.value:.4g}"
+    return f"{row.value:.4g} [{row.low:.3g}, {row.high:.3g}]" + ("" if row.identified else " ?")
 
 
 def _comparison(scores: "pd.DataFrame") -> str:

@@ -21,6 +21,7 @@ from smtom import (
     Stepwise,
 )
 from smtom.bdi.simulate import draw
+from smtom.btom.fit.coordinates import At, Coordinates
 from smtom.btom.fit.marginal import own_draws, shared_draws
 from smtom.btom.priors import Priors, visit_counts
 
@@ -30,6 +31,16 @@ NEUTRAL = {"all": Character()}
 
 def simulated(world, agents, spells, seed=0):
     return draw(world, agents, spells, seed=seed).log(world)
+
+
+def at(world):
+    space = Coordinates(world, [])
+    return At(space, space.zero())
+
+
+def estimated(part, worlds):
+    """The log-likelihood of each world, from one part's draws."""
+    return [float(part.log_likelihood(part.densities(at(w)), Priors.of(w))) for w in worlds]
 
 
 def covers(row, truth):
@@ -48,13 +59,14 @@ def test_marginal_likelihood_of_nearby_worlds_agrees_with_brute_force(world, spe
     characters = {**world.characters, "scholar": Character(weight=3, categories={"study": 2})}
     ((trips, _),) = simulated(world, 1, spells)
     if spells == [1]:
-        sample = shared_draws([world, variant], 8000, "key", [trips])
+        [part], _ = shared_draws(at(world), 8000, "key", [0], [trips])
     else:
-        _, counts = own_draws([world], 1000, "pilot", trips, visit_counts(world, trips.goals))
-        sample, _ = own_draws([world, variant], 8000, "key", trips, counts)
+        _, counts = own_draws(at(world), 1000, "pilot", 0, trips, visit_counts(world, trips.goals))
+        part, _ = own_draws(at(world), 8000, "key", 0, trips, counts)
     moved = [each.replace(characters=characters) for each in (world, variant)]
-    found, _ = sample.log_likelihood(Priors.of(moved[0]))
-    assert found.tolist() == pytest.approx([brute_force(w, trips)[0] for w in moved], abs=0.1)
+    assert estimated(part, moved) == pytest.approx(
+        [brute_force(w, trips)[0] for w in moved], abs=0.1
+    )
 
 
 def test_log_predictive_agrees_with_brute_force(world):

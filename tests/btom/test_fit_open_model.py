@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy.special import logsumexp
 from support.worlds import tiny_world
-from test_fit import ONE, covers, simulated
+from test_fit import ONE, at, covers, estimated, simulated
 
 import smtom
 from smtom import Catalogue, Character, IndependentClosures, LiveMoment, Posterior, Stepwise
@@ -61,9 +61,10 @@ def test_the_programs_likelihood_ratios_agree_with_the_fast_engines_evidence(wor
     change = {"closed_rate": 0.25} if beliefs == "sampled" else {"weights": {"lunch": 3}}
     variant = world.replace(beliefs=world.beliefs.replace(**change), planner=smtom.KShortest(k=4))
     [agent] = simulated(world, 1, [3, 2])
-    sample = program_draws([world, variant], 2000, "key", agent.trips)
+    part = program_draws(at(world), 2000, "key", 0, agent.trips, None)
     moved = [each.replace(characters=OTHERS) for each in (world, variant)]
-    found, _ = sample.log_likelihood(Priors.of(moved[0]))
+    densities = [part.densities(at(each)) for each in (world, variant)]
+    found = torch.stack([part.log_likelihood(own, Priors.of(moved[0])) for own in densities])
     expected = np.array([log_evidence(each, agent) for each in moved]) - log_evidence(world, agent)
     assert found.tolist() == pytest.approx(expected, abs=0.12)
 
@@ -75,23 +76,23 @@ def test_a_traits_likelihood_agrees_with_quadrature(world):
     ]
     [(trips, _)] = simulated(worlds[0], 1, [8])
     grid = np.linspace(-1, 9, 60)  # Log temperatures. Routes given goals depend on nothing else.
-    planners = (world.planner.replace(temperature=t).bind(world.places) for t in np.exp(grid))
+    planners = (smtom.KShortest(temperature=t).bind(world.places) for t in np.exp(grid))
     routes = np.array([sum(map(p.log_prob, trips.paths, trips.goals)) for p in planners])
     first, second = (
         logsumexp(routes - ((grid - np.log(p.temperature)) / p.spread) ** 2 / 2) - np.log(p.spread)
         for p in (each.planner for each in worlds)
     )
-    found, _ = program_draws(worlds, 2000, "key", trips).log_likelihood(Priors.of(world))
+    found = estimated(program_draws(at(worlds[0]), 2000, "key", 0, trips, None), worlds)
     assert float(found[1] - found[0]) == pytest.approx(second - first, abs=0.05)
 
 
 def test_under_sight_both_estimators_and_the_predictive_density_agree():
     worlds = [seeing(), seeing(150.0, 40.0, 0.3)]
     [agent] = simulated(worlds[0], 1, [2, 2])
-    priors, counts = Priors.of(worlds[0]), visit_counts(worlds[0], agent.trips.goals)
-    tilted, _ = own_draws(worlds, 4000, "key", agent.trips, counts)[0].log_likelihood(priors)
-    ratios, _ = program_draws(worlds, 2000, "key", agent.trips).log_likelihood(priors)
-    assert tilted.tolist() == pytest.approx([log_evidence(w, agent) for w in worlds], abs=0.1)
+    first, counts = at(worlds[0]), visit_counts(worlds[0], agent.trips.goals)
+    tilted = estimated(own_draws(first, 4000, "key", 0, agent.trips, counts)[0], worlds)
+    ratios = estimated(program_draws(first, 2000, "key", 0, agent.trips, None), worlds)
+    assert tilted == pytest.approx([log_evidence(w, agent) for w in worlds], abs=0.1)
     assert float(ratios[1]) == pytest.approx(float(tilted[1] - tilted[0]), abs=0.1)
 
 
@@ -178,6 +179,6 @@ def test_worlds_are_compared_on_the_same_data():
     log = simulated(worlds["favourite"], 3, [1] * 2)
     density = smtom.compare_worlds(worlds, log[:1], log[1:], **quick).log_density
     given_starts = smtom.log_predictive(Posterior(worlds["any"], 50), log[1:])
-    assert start_log_prob(worlds["any"], log[1].trips) == pytest.approx(np.log(0.5))
+    assert float(start_log_prob(worlds["any"], log[1].trips)) == pytest.approx(np.log(0.5))
     charged = (density.sel(world="any") - given_starts).sum("part")
     assert charged.values.tolist() == pytest.approx([np.log(0.5)] * 2)

@@ -137,5 +137,5 @@ class IndependentClosures(Beliefs):
 
     def initial(self, **read: Any) -> dist.TorchDistribution:
         things = len(self.places.things)
-        open_rate = torch.full((things,), 1 - self.closed_rate, dtype=torch.float64)
+        open_rate = (1 - self.closed_rate) * torch.ones(things, dtype=torch.float64)
         return dist.Bernoulli(open_rate).to_event(1)

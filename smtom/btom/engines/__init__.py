@@ -6,7 +6,7 @@ nothing of each other. Import-linter checks both.
 
 from smtom.btom.engines.chain import Chain, Latents, MindDraws
 from smtom.btom.engines.choices import Choices
-from smtom.btom.engines.densities import DesireLikelihood, Weighing, log_joint
+from smtom.btom.engines.densities import DesireLikelihood, Weighing, every_mind, log_joint
 from smtom.btom.engines.enumeration import Enumeration
 from smtom.btom.engines.evidence import (
     bayes_rule,
@@ -44,6 +44,7 @@ __all__ = [
     "bayes_rule",
     "choose_engine",
     "condition_on_prefix",
+    "every_mind",
     "fast_gap",
     "forecasts",
     "general_log_density",

@@ -146,6 +146,18 @@ class Choices:
             earlier = earlier.index_add(0, block.agent[given], each[given])
         return log_sum(total, 1) - log_sum(earlier, 1).nan_to_num(neginf=0.0)
 
+    def log_goal_probs(self, world: World) -> Tensor:
+        """[scored trip, place] log P(goal), with minds weighed by the trips before the first."""
+        minds, found = ListedMinds(world), []
+        weight = minds.log_prior.expand(len(self._first), -1)
+        for block in self._blocks:  # An agent's earlier trips come before its scored ones.
+            odds, given = minds.odds(block), block.number < self._first[block.agent]
+            each = odds.log_prob(torch.arange(len(block.goal)), block.goal)
+            weight = weight.index_add(0, block.agent[given], each[given])
+            own = log_normalise(weight, weight > -torch.inf)[block.agent]
+            found.append(log_sum(odds.dense() + own[:, None], -1)[~given])
+        return torch.cat(found)
+
 
 def blocks(
     world: World, log: Iterable[Trips], rows: Iterable[np.ndarray] | None = None

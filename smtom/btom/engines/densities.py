@@ -15,9 +15,11 @@ from smtom.btom.engines.enumeration import Enumeration
 from smtom.btom.engines.fast.smc import beliefs_of
 from smtom.btom.engines.fast.summed import SummedBeliefs
 from smtom.btom.engines.general.forward import Forward
+from smtom.btom.engines.general.prior import MindPrior
 from smtom.btom.engines.minds import Minds
 from smtom.btom.engines.selection import objection_to_fast
 from smtom.errors import ImpossibleTripError
+from smtom.randomness import seeded
 
 
 def log_joint(world: World, trips: Trips, latents: Latents) -> Tensor:
@@ -29,6 +31,22 @@ def log_joint(world: World, trips: Trips, latents: Latents) -> Tensor:
         mind = observed_mind(world)
     forward = Forward(world, mind, latents.sampled).through(trips, range(len(trips)))
     return run.log_prior + torch.stack([*forward.log_likelihood, *forward.log_prior]).sum(0)
+
+
+def every_mind(world: World, trips: Trips) -> Latents | None:
+    """All values of the mind's sites, if `log_joint` then leaves nothing to sample; or None."""
+    with seeded("every mind"):
+        prior = MindPrior(world)
+        if prior.continuous:
+            return None
+        table = prior.table({})
+        possible = table.log_prob[:, 0] > -torch.inf
+        mind = {name: values[possible] for name, values in table.finite.items()}
+        if world.minds_are_listed:
+            return Latents(mind, {})
+        trial = Forward(world, prior.facts({name: v[:1] for name, v in mind.items()}), {})
+        trial.enter(trips, 0)
+    return None if trial.drawn else Latents(mind, {})
 
 
 class DesireLikelihood:
@@ -45,14 +63,22 @@ class DesireLikelihood:
         except ImpossibleTripError:
             self._possible = False
 
-    def __call__(self, desire: Tensor, like: "DesireLikelihood | None" = None) -> Tensor:
-        """[draw] its logarithm for desire [draw, place]. Beliefs are proposed as `like` would."""
-        beliefs, proposer = self._beliefs, (like or self)._beliefs
+    @classmethod
+    def proposal(cls, world: World, trips: Trips, desire: Tensor) -> Tensor | None:
+        """[spell, thing] rates to draw beliefs at, for desire [draw, place]; None if summed."""
+        if world.listed_beliefs is not None:
+            return None
+        beliefs = cls(world, trips)._beliefs
+        return None if isinstance(beliefs, SummedBeliefs) else beliefs.likely_open(desire.mean(0))
+
+    def __call__(self, desire: Tensor, proposal: Tensor | None) -> Tensor:
+        """[draw] its logarithm for desire [draw, place], with the gradients of the parameters."""
         if not self._possible:
             return desire.new_full([len(desire)], -torch.inf)
-        if isinstance(beliefs, SummedBeliefs) or isinstance(proposer, SummedBeliefs):
-            return beliefs.evaluate(desire)[0]
-        return beliefs.summed_out(desire, proposer.likely_open(desire.mean(0)))
+        if isinstance(self._beliefs, SummedBeliefs):
+            return self._beliefs.evaluate(desire)[0]
+        assert proposal is not None
+        return self._beliefs.summed_out(desire, proposal)
 
 
 class Weighing:

@@ -1,20 +1,26 @@
-"""Fitting what a log shows directly, whatever the mind: routes given goals, starts and truths."""
+"""The terms of a likelihood that need no sampler, in batches of agents."""
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
-from scipy.optimize import minimize
+from torch import Tensor
 
 from smtom.bdi.assumptions.options import as_options
+from smtom.bdi.assumptions.planners import NO_FACTS
+from smtom.bdi.facts import Earlier, Facts
 from smtom.bdi.logs import Trips
+from smtom.bdi.logspace import log_sum, safe_log
 from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
-from smtom.btom.engines import route_log_prob
-from smtom.btom.fit.parameters import Coordinates
-from smtom.errors import ImpossibleTripError, SmtomWarning
+from smtom.btom.engines import Choices, Latents, log_joint, route_log_prob
+from smtom.btom.fit.counted import Scored
+from smtom.btom.fit.exact import Batch
+
+_BATCH_TRIPS = 400  # Where a batch is scored at once.
+_LOOP_TRIPS = 50  # Where it is scored trip by trip, and its graph is far larger.
 
 
 def route_log_probs(world: World, trips: Trips) -> np.ndarray:
@@ -22,105 +28,113 @@ def route_log_probs(world: World, trips: Trips) -> np.ndarray:
     return np.array([route_log_prob(world, trips, trip) for trip in range(len(trips))])
 
 
-def covariate_log_prob(world: World, trips: Trips) -> float:
-    """log P(an agent's covariates), over those that their distribution could have given."""
-    total = 0.0
-    for name, prior in world.covariates.items():
-        values = torch.tensor(trips.covariates[name], dtype=torch.float64)
-        total += float(prior.log_prob(values[prior.support.check(values)]).sum())
+def in_batches(log: Sequence[Scored], size: int = _BATCH_TRIPS) -> Iterator[list[Scored]]:
+    """Whole agents, with about so many scored trips in each batch."""
+    batch, held = list[Scored](), 0
+    for agent in log:
+        batch.append(agent)
+        if (held := held + len(agent.trips) - agent.first) >= size:
+            yield batch
+            batch, held = [], 0
+    if batch:
+        yield batch
+
+
+def routes_of(world: World, batch: Sequence[Scored]) -> tuple[list[np.ndarray], np.ndarray, Facts]:
+    """[trip] the paths and goals of the scored trips that arrived, and what the planner reads."""
+    paths = [agent.trips.paths[trip] for agent in batch for trip in agent.rows]
+    goals = np.concatenate([agent.trips.goals[agent.rows] for agent in batch])
+    if not (names := world.planner.keywords):
+        return paths, goals, NO_FACTS
+    each = [situation_of(world, agent.trips, agent.rows) for agent in batch if len(agent.rows)]
+    return paths, goals, world.facts({name: _joined([own[name] for own in each]) for name in names})
+
+
+def _joined(values: list[Any]) -> Tensor | Earlier:
+    """Facts [trip] of several agents as one. Earlier trips are padded to one length."""
+    if not isinstance(values[0], Earlier):
+        return torch.cat(values)
+    longest = max(own.goal.shape[-1] for own in values)
+
+    def padded(column: Tensor) -> Tensor:
+        padding = torch.nan if column.is_floating_point() else -1
+        return torch.nn.functional.pad(column, (longest - column.shape[-1], 0), value=padding)
+
+    return Earlier(*(torch.cat([*map(padded, parts)]) for parts in zip(*values, strict=True)))
+
+
+def route_batches(world: World, log: Sequence[Scored]) -> list[Batch]:
+    """log P(route | start, goal) of each trip, in a world whose routes say no more of the mind."""
+    found = []
+    for batch in in_batches(log):
+        if owners := [agent.trips for agent in batch for _ in agent.rows]:
+            score = world.planner.route_scorer(*routes_of(world, batch))
+            found.append(Batch(partial(_of_planner, score), owners))
+    return found
+
+
+def _of_planner(score: Callable[..., Tensor], world: World) -> Tensor:
+    return score(world.planner)
+
+
+def choice_batches(world: World, log: Sequence[Scored]) -> list[Batch]:
+    """log P(an agent's goals), in a world whose `minds_are_listed`."""
+    found = []
+    for batch in in_batches(log):
+        owners, first = zip(*batch, strict=True)
+        found.append(Batch(Choices(world, owners, first).log_likelihood, owners))
+    return found
+
+
+def agent_batches(log: Sequence[Scored], log_prob: Callable[[World, Trips], Tensor]) -> list[Batch]:
+    """The log-probability of each agent's scored trips given the earlier ones."""
+
+    def rows(batch: Sequence[Scored], world: World) -> Tensor:
+        found = []
+        for trips, first in batch:
+            found.append(log_prob(world, trips))
+            if first and found[-1] > -torch.inf:
+                found[-1] = found[-1] - log_prob(world, trips.select(np.arange(first)))
+        return torch.stack(found)
+
+    batches = in_batches(log, _LOOP_TRIPS)
+    return [Batch(partial(rows, batch), [trips for trips, _ in batch]) for batch in batches]
+
+
+def summed_log_prob(minds: Latents, world: World, trips: Trips) -> Tensor:
+    """log P(an agent's trips), summed over a list of every mind."""
+    return log_sum(log_joint(world, trips, minds), 0)
+
+
+def given_log_prob(roles: Collection[str], world: World, trips: Trips) -> Tensor:
+    """The log-probability of what observers take as given, as far as it bears on some roles."""
+    total = torch.zeros((), dtype=torch.float64)
+    for role in roles:
+        for name, prior in getattr(world, role).covariates().items():
+            values = torch.tensor(trips.covariates[name], dtype=torch.float64)
+            total = total + prior.log_prob(values[prior.support.check(values)]).sum()
+    if "start" in roles and not world.starts_are_evidence:
+        total = total + start_log_prob(world, trips)
+    if "truth" in roles and world.truth is not None and trips.truth is not None:
+        truths = torch.tensor(trips.truth[trips.opens], dtype=torch.float64)
+        total = total + world.truth.initial().log_prob(truths[truths.isfinite().all(1)]).sum()
     return total
 
 
-def is_direct(world: World, role: str) -> bool:
-    """Whether the likelihood of a role's parameters needs no mind."""
-    if getattr(world, role).traits(torch.tensor(0)):
-        return False
-    if role == "planner":
-        return world.routes_are_shared
-    if role == "start":
-        return not world.starts_are_evidence
-    return role in ("truth", "moment")
+def has_given_terms(roles: Collection[str], world: World) -> bool:
+    """Whether `given_log_prob` has anything to score."""
+    if "truth" in roles or ("start" in roles and not world.starts_are_evidence):
+        return True
+    return any(getattr(world, role).covariates() for role in roles)
 
 
-def fit_paths(
-    space: Coordinates, log: Sequence[Trips], *, skip_invalid: bool
-) -> tuple[World, pd.DataFrame]:
-    """The posterior mode of parameters whose roles are `is_direct`, and their table.
-
-    Finished trips say nothing about the moment of observation, so its parameters keep their prior.
-    """
-    roles = {declared.role for declared in space.declared}
-    owner = np.repeat(np.arange(len(log)), [len(trips) for trips in log])
-    owner = np.concatenate([owner, np.arange(len(log))])
-
-    def terms(world: World) -> np.ndarray:
-        """[trip + agent] the log-likelihood of each route, and then of all else of each agent."""
-        if "planner" in roles:
-            routes = [route_log_probs(world, trips) for trips in log]
-        else:
-            routes = [np.zeros(len(trips)) for trips in log]
-        rest = np.array([covariate_log_prob(world, trips) for trips in log])
-        if "start" in roles:
-            rest += [start_log_prob(world, trips) for trips in log]
-        if "truth" in roles:
-            rest += [_truth_log_prob(world, trips) for trips in log]
-        return np.concatenate([*routes, rest])
-
-    possible = terms(space.world(torch.zeros(len(space)))) > -np.inf
-    if not possible.all():
-        if not skip_invalid:
-            raise ImpossibleTripError(
-                f"{log[owner[possible.argmin()]].where(0)}: this world cannot produce one of this "
-                "agent's routes, starts or truths. Change that assumption, or pass --skip-invalid."
-            )
-        message = f"Left out {(~possible).sum():,} routes or starts that this world rules out."
-        warnings.warn(message, SmtomWarning, stacklevel=3)
-
-    def by_agent(world: World) -> np.ndarray:
-        return np.bincount(owner[possible], terms(world)[possible], len(log))
-
-    return posterior_mode(space, by_agent)
-
-
-def posterior_mode(
-    space: Coordinates, by_agent: Callable[[World], np.ndarray], *, smooth: bool = False
-) -> tuple[World, pd.DataFrame]:
-    """The best world for log-likelihoods [agent], under the weak prior, and its estimates.
-
-    Args:
-        smooth: whether the likelihood is positive everywhere, so that its slope can be followed.
-    """
-
-    def loss(point: np.ndarray) -> float:
-        return float(point @ point / 2 - by_agent(space.world(torch.from_numpy(point))).sum())
-
-    if smooth:
-        options: dict[str, object] = {"eps": 1e-6, "ftol": 1e-5, "maxiter": 60}
-        best = minimize(loss, np.zeros(len(space)), method="L-BFGS-B", options=options)
-    else:  # It needs no derivatives, and so copes with values that make a route impossible.
-        simplex = 0.3 * np.eye(len(space) + 1, len(space), -1)
-        options = {"initial_simplex": simplex, "xatol": np.inf, "fatol": 0.002}
-        best = minimize(loss, simplex[0], method="Nelder-Mead", options=options)
-    point = torch.from_numpy(best.x)
-    values = torch.from_numpy(np.column_stack([*map(by_agent, space.variants(point))]))
-    values = values.nan_to_num(neginf=-1e6)
-    gradient, hessian = space.derivatives(values.sum(0))
-    information, axes = torch.linalg.eigh(-hessian)
-    covariance = (axes / (1 + information.clamp(min=0))) @ axes.T
-    # Real routes fit no planner exactly. Where agents disagree more than it predicts, believe them.
-    scores = torch.vmap(lambda row: space.derivatives(row)[0])(values) - gradient / len(values)
-    sandwich = covariance @ scores.T @ scores @ covariance
-    variance = torch.maximum(covariance.diagonal(), sandwich.diagonal()).diag()
-    return space.world(point), space.table(point, variance, torch.zeros_like(variance))
-
-
-def start_log_prob(world: World, trips: Trips) -> float:
+def start_log_prob(world: World, trips: Trips) -> Tensor:
     """log P(an agent's starts | where its trips ended), with its home summed out.
 
     It is for starts that do not read the mind. One after a skipped or unarrived trip is not scored.
     """
     homes = world.start.home()
-    total, nodes = homes.probs.log(), torch.from_numpy(trips.starts)
+    total, nodes = safe_log(homes.probs), torch.from_numpy(trips.starts)
     for trip, node in enumerate(nodes):
         ended = None
         if not trips.opens[trip]:
@@ -130,10 +144,4 @@ def start_log_prob(world: World, trips: Trips) -> float:
         facts = situation_of(world, trips, trip) if world.start.keywords else {}
         start = as_options(world.start.ask("start", facts, homes.values, ended), 0)
         total = total + start.log_prob(node)
-    return float(total.logsumexp(0))
-
-
-def _truth_log_prob(world: World, trips: Trips) -> float:
-    assert world.truth is not None
-    truths = situation_of(world, trips, np.flatnonzero(trips.opens))["truth"]
-    return float(world.truth.initial().log_prob(truths).sum())
+    return log_sum(total, 0)

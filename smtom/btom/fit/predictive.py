@@ -15,7 +15,8 @@ from tqdm import tqdm
 from smtom.bdi.held_out import Masks, learned_trips, nothing_left
 from smtom.bdi.logs import Log, Trips, in_id_order, require_log
 from smtom.bdi.world import World
-from smtom.btom.fit.fitting import Fit, check_names, fit, fittable, relevant, until_finished
+from smtom.btom.fit.fitting import Fit, fit, until_finished
+from smtom.btom.fit.names import check_names, fittable, relevant
 from smtom.btom.fit.paths import route_log_probs, start_log_prob
 from smtom.btom.posterior import CHAINS, PARTICLES, Posterior, chains_of
 from smtom.errors import ImpossibleTripError, SmtomError
@@ -148,7 +149,7 @@ def _log_density(posterior: Posterior, trips: Trips, scored: np.ndarray) -> tupl
 def _start_density(world: World, trips: Trips, scored: np.ndarray) -> float:
     """log P(the starts of the scored trips | earlier ones), summed over each run of them."""
     bounds = np.flatnonzero(np.diff(scored, prepend=False, append=False))
-    totals = [start_log_prob(world, trips.select(np.arange(n))) if n else 0.0 for n in bounds]
+    totals = [float(start_log_prob(world, trips.select(np.arange(n)))) if n else 0 for n in bounds]
     return sum(totals[1::2]) - sum(totals[::2])
 
 

@@ -1,16 +1,15 @@
-"""The likelihood of any world near a given one, from the general engine's posterior draws.
+"""Draws of an agent's mind in any world, from the general engine's posterior.
 
 With z an agent's sampled sites, y its trips and p the program's density, for any parameters θ
 
     L(θ) / L(θ₀) = E[p(z, y | θ) / p(z, y | θ₀)],   where z ~ p(z | y, θ₀).
 
-The mean over draws is Monte Carlo maximum likelihood (Geyer, 1994; see docs/fit.md#method). Finite
-sites of trips are summed out of p, as in the engine. Assumptions' parameters enter as variants of
-the world, all on the same draws.
+The mean over draws is Monte Carlo maximum likelihood (Geyer, 1994). Finite sites of trips are
+summed out of p, as in the engine.
 """
 
-import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -19,69 +18,79 @@ from torch import Tensor
 from smtom.bdi.assumptions.desires import DirichletDesires
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
-from smtom.btom.engines import ENGINES, log_joint
-from smtom.btom.fit.marginal import LARGEST_LOG, added_variance
+from smtom.btom.engines import ENGINES, Latents, log_joint
+from smtom.btom.fit.coordinates import At
+from smtom.btom.fit.draws import Part, densities, log_mean, run_length
+from smtom.btom.fit.marginal import belief_count
 from smtom.btom.priors import Priors
 from smtom.errors import ImpossibleTripError
+from smtom.randomness import threads
+
+_STILL_GOOD = 0.5  # The share of an agent's draws that must count, for them to serve again.
 
 
 class ProgramDraws(NamedTuple):
-    """Equally weighted posterior draws for each agent. An impossible agent has ratios of zero."""
+    """Posterior draws for each agent. Their densities [agent, draw] are log p(z, y).
+
+    Those are under the characters that the fit began with. Any others enter by their ratio.
+    """
 
     character: Tensor  # [agent, draw]
-    x: Tensor | None  # [agent, draw, category + place] log preferences, if desires are Dirichlet
-    drawn: Tensor  # [agent, draw] the priors' `log_joint`, when they were drawn
-    ratios: Tensor  # [agent, variant, draw] p(z, y | variant) / p(z, y | the first variant)
+    x: Tensor  # [agent, draw, category + place] log preferences; none unless desires are Dirichlet
+    drawn: Tensor  # [agent, draw] the density plus the priors' `log_joint`, when they were drawn
+
+    def log_likelihood(self, stack: Tensor, mix: Tensor, priors: Priors) -> tuple[Tensor, Tensor]:
+        """As in `Estimator`, up to a constant."""
+        by_priors = priors.log_joint(self.character, self.x if self.x.numel() else None)
+        return log_mean(torch.tensordot(mix, stack, 1) + by_priors - self.drawn)
+
+    def part(self, kept: slice) -> "ProgramDraws":
+        """As in `Estimator`."""
+        return ProgramDraws(*(own[:, kept] for own in self))
 
     @classmethod
     def joined(cls, each: Sequence["ProgramDraws"]) -> "ProgramDraws":
-        """Those of several agents as one."""
-        x = None if each[0].x is None else torch.cat([one.x for one in each if one.x is not None])
-        character, _, drawn, ratios = zip(*each, strict=True)
-        return cls(torch.cat(character), x, torch.cat(drawn), torch.cat(ratios))
-
-    def log_likelihood(self, priors: Priors) -> tuple[Tensor, Tensor]:
-        """[variant] up to a constant; and the variance that reweighting has added."""
-        log_weight = priors.log_joint(self.character, self.x) - self.drawn
-        weight = log_weight.softmax(1)
-        log_mean = (self.ratios @ weight[..., None])[..., 0].clamp(min=1e-300).log()
-        by_priors = log_weight.logsumexp(1) - math.log(weight.shape[1])
-        possible = self.ratios[:, 0].any(1).double()
-        return possible @ (by_priors[:, None] + log_mean), possible @ added_variance(weight)
-
-    def effective(self) -> Tensor:
-        """[agent] how many draws count; NaN for an agent who is impossible."""
-        return self.ratios[:, 0].sum(1).where(self.ratios[:, 0].any(1), torch.nan)
-
-    def part(self, kept: slice) -> "ProgramDraws":
-        """Some of the draws."""
-        x = None if self.x is None else self.x[:, kept]
-        return ProgramDraws(self.character[:, kept], x, self.drawn[:, kept], self.ratios[..., kept])
+        """As in `Estimator`."""
+        return cls(*map(torch.cat, zip(*each, strict=True)))
 
 
-def program_draws(variants: Sequence[World], draws: int, key: str, trips: Trips) -> ProgramDraws:
-    """Draws for one agent under the first variant, with their density under each."""
-    world = variants[0]
-    chain = ENGINES["general"](world, trips, particles=draws, seed=key)
-    try:
-        list(chain)
-    except ImpossibleTripError:
+def program_draws(
+    at: At, draws: int, key: str, fold: int, trips: Trips, old: Part | None
+) -> Part | None:
+    """Draws for one agent, or None if it is impossible. The old ones are kept if they serve."""
+    with threads(1):
+        if old and old.values.shape[-1] == draws:
+            old = old._replace(values=old.densities(at))
+            if old.effective(at.priors) >= _STILL_GOOD * draws:
+                return old
+        world = at.world(fold)
         chain = ENGINES["general"](world, trips, particles=draws, seed=key)
-        mind, _ = chain.latents()  # Any values will do.
-        ratios = torch.zeros(len(variants), draws, dtype=torch.float64)
-    else:
+        try:
+            list(chain)
+        except ImpossibleTripError:
+            return None
         mind, _ = latents = chain.latents()
-        with chain.randomness("variants"):
-            logs = torch.stack([log_joint(variant, trips, latents) for variant in variants])
-        ratios = (logs - logs[0]).clamp(max=LARGEST_LOG).exp()
-    character, x = mind["character"][None], _log_preferences(world, mind)
-    return ProgramDraws(character, x, Priors.of(world).log_joint(character, x), ratios[None])
+        length = run_length(draws, len(trips) * len(world.places) * belief_count(world))
+        runs = (slice(first, first + length) for first in range(0, draws, length))
+        terms = [partial(_log_joint, fold, trips, _some(latents, run)) for run in runs]
+        values = densities(terms, at)
+        character, x = mind["character"][None], _log_preferences(world, mind)
+        drawn = values + at.priors.log_joint(character, x if x.numel() else None)
+    return Part(terms, ProgramDraws(character, x, drawn), values)
 
 
-def _log_preferences(world: World, mind: dict[str, Tensor]) -> Tensor | None:
+def _log_joint(fold: int, trips: Trips, latents: Latents, at: At) -> Tensor:
+    return log_joint(at.world(fold, characters=False), trips, latents)[None]
+
+
+def _some(latents: Latents, run: slice) -> Latents:
+    return Latents(*({name: value[run] for name, value in own.items()} for own in latents))
+
+
+def _log_preferences(world: World, mind: dict[str, Tensor]) -> Tensor:
     """[1, draw, category + place], in which a place that is alone in its category has zero."""
     if type(world.desires) is not DirichletDesires:
-        return None
+        return torch.zeros(1, len(mind["character"]), 0, dtype=torch.float64)
     theta, *within = (mind[name].clamp(min=1e-300).log() for name in world.desires.unreported)
     phi = theta.new_zeros(len(theta), len(world.places))
     several = [members for members in world.places.members if len(members) > 1]

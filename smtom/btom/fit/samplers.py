@@ -1,19 +1,22 @@
-"""Draws of every agent's mind, from which the marginal likelihood is estimated near a world."""
+"""Draws of every agent's mind, from which the marginal likelihood is estimated near a point."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple, Protocol, Self
+from itertools import compress
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
-from smtom.btom.engines import choose_engine
-from smtom.btom.fit.marginal import OwnDraws, own_draws, shared_draws
-from smtom.btom.fit.paths import covariate_log_prob
-from smtom.btom.fit.program import ProgramDraws, program_draws
+from smtom.btom.fit.coordinates import At
+from smtom.btom.fit.draws import Part
+from smtom.btom.fit.exact import IMPOSSIBLE, Batch
+from smtom.btom.fit.marginal import own_draws, shared_draws
+from smtom.btom.fit.program import program_draws
 from smtom.btom.priors import Priors, visit_counts
 from smtom.errors import ImpossibleTripError
 from smtom.workers import Workers
@@ -21,59 +24,61 @@ from smtom.workers import Workers
 _SHARED = 8  # Times the draws, for the set that all agents of one trip share.
 
 
-class Sample(Protocol):
-    """A part of the log-likelihood, estimated for each variant of a world."""
+class Draws(NamedTuple):
+    """One round's draws.
 
-    def log_likelihood(self, priors: Priors) -> tuple[Tensor, Tensor]:
-        """[variant] under other characters; and the variance that reweighting has added."""
+    Attributes:
+        own: the parts of the agents who have draws of their own.
+        others: those that are shared, or need no draws.
+        impossible: the agents whose trips no mind makes. They are in no part.
+    """
 
-    def effective(self) -> Tensor:
-        """[agent] how many draws count; NaN for an agent who is impossible."""
+    own: list[Part]
+    others: list[Part]
+    impossible: list[Trips]
 
-    def part(self, kept: slice) -> Self:
-        """Some of the draws."""
+    @property
+    def parts(self) -> list[Part]:
+        """All of them."""
+        return [*self.own, *self.others]
 
 
 class Sampler(ABC):
-    """Gives fresh draws at each call.
+    """Gives draws for the point that it is called with.
+
+    Args:
+        folds: [agent] the fold of each.
+        given: the likelihood of what observers take as given, which needs no draws.
 
     Attributes:
-        log: the agents, in the order of the samples.
+        keeps_draws: whether draws are dear, and so serve for as many rounds as they can.
     """
 
-    def __init__(self, log: Sequence[Trips], workers: Workers) -> None:
-        self.log, self._workers = list(log), workers
+    keeps_draws = False
+
+    def __init__(
+        self, log: Sequence[Trips], folds: Sequence[int], given: Sequence[Batch], workers: Workers
+    ) -> None:
+        self.log, self._folds, self._given, self.workers = list(log), folds, given, workers
 
     @abstractmethod
-    def _draw(self, variants: list[World], draws: int, key: str) -> list[Sample]: ...
+    def _draw(self, at: At, draws: int, key: str) -> Draws: ...
 
-    def warm_up(self, world: World, draws: int, key: str) -> None:  # noqa: B027
-        """Adapt to a world, before the first draws that count."""
-
-    def __call__(self, variants: list[World], draws: int, key: str, *, skip: bool) -> list[Sample]:
-        """Draws under the first variant. Without `skip`, an impossible agent is an error."""
-        samples = self._draw(variants, draws, key)
-        impossible = torch.cat([sample.effective() for sample in samples]).isnan()
-        if impossible.all() or (impossible.any() and not skip):
-            trips = self.log[int(impossible.int().argmax())]
+    def __call__(self, at: At, draws: int, key: str, *, skip: bool) -> Draws:
+        """Without `skip`, an impossible agent is an error."""
+        found = self._draw(at, draws, key)
+        if found.impossible and (not skip or len(found.impossible) == len(self.log)):
             mend = "Allow a belief under which all of a spell's goals are open"
-            if variants[0].decides_on_the_way or variants[0].traits:
+            if at.world().decides_on_the_way or at.world().traits:
                 mend = "Allow more beliefs, or begin from other values of the parameters"
             raise ImpossibleTripError(
-                f"{trips.where(0)}: no mind in this world makes this agent's trips. {mend}"
-                + ("." if impossible.all() else ", or pass --skip-invalid.")
+                f"{found.impossible[0].where(0)}: no mind in this world makes this agent's trips. "
+                + (f"{mend}." if skip else f"{mend}, or pass --skip-invalid.")
             )
-        if variants[0].covariates:
-            given = [sum(covariate_log_prob(world, t) for t in self.log) for world in variants]
-            samples.append(_Known(torch.tensor(given, dtype=torch.float64)))
-        return samples
-
-
-def sampler_for(world: World, log: Sequence[Trips], engine: str, workers: Workers) -> Sampler:
-    """The sampler of the engine that answers for a world."""
-    if choose_engine(world, engine) == "fast":
-        return _TiltedSampler(world, log, workers)
-    return _ProgramSampler(log, workers)
+        for batch in self._given:
+            term = partial(_given, batch)
+            found.others.append(Part([term], _NoDraws(), term(at)))
+        return found
 
 
 def shares_draws(world: World, trips: Trips) -> bool:
@@ -82,47 +87,59 @@ def shares_draws(world: World, trips: Trips) -> bool:
     return plain and len(trips) == 1 and trips.goals[0] >= 0
 
 
-class _TiltedSampler(Sampler):
+class TiltedSampler(Sampler):
     """Draws as in `marginal`. It remembers each agent's pseudo-counts between calls."""
 
-    def __init__(self, world: World, log: Sequence[Trips], workers: Workers) -> None:
-        self._single = [trips for trips in log if shares_draws(world, trips)]
-        own = [trips for trips in log if not shares_draws(world, trips)]
-        self._own = [(trips, visit_counts(world, trips.goals)) for trips in own]
-        super().__init__([*own, *self._single], workers)
+    _counts: Sequence[Tensor] = ()
 
-    def warm_up(self, world: World, draws: int, key: str) -> None:
-        self._draw([world], draws, key)
+    def _draw(self, at: At, draws: int, key: str) -> Draws:
+        world = at.world()
+        single = np.array([shares_draws(world, trips) for trips in self.log])
+        folds, log = list(compress(self._folds, ~single)), list(compress(self.log, ~single))
+        counts = self._counts or [visit_counts(world, trips.goals) for trips in log]
+        tasks = zip(folds, log, counts, strict=True)
+        own = list(self.workers.map(partial(own_draws, at, draws, key), tasks))
+        self._counts = [better for _, better in own]
+        found = _sorted(log, [part for part, _ in own])
+        if single.any():
+            folds, log = list(compress(self._folds, single)), list(compress(self.log, single))
+            shared, possible = shared_draws(at, _SHARED * draws, key, folds, log)
+            found.others.extend(shared)
+            found.impossible.extend(compress(log, ~possible))
+        return found
 
-    def _draw(self, variants: list[World], draws: int, key: str) -> list[Sample]:
-        samples: list[Sample] = []
-        if self._own:
-            found = list(self._workers.map(partial(own_draws, variants, draws, key), self._own))
-            self._own = [(t, better) for (t, _), (_, better) in zip(self._own, found, strict=True)]
-            samples.append(OwnDraws(*map(torch.cat, zip(*(own for own, _ in found), strict=True))))
-        if self._single:
-            samples.append(shared_draws(variants, _SHARED * draws, key, self._single))
-        return samples
 
-
-class _ProgramSampler(Sampler):
+class ProgramSampler(Sampler):
     """Draws as in `program`."""
 
-    def _draw(self, variants: list[World], draws: int, key: str) -> list[Sample]:
-        found = self._workers.map(partial(program_draws, variants, draws, key), zip(self.log))
-        return [ProgramDraws.joined(list(found))]
+    keeps_draws = True
+    _parts: Sequence[Part | None] = ()
+
+    def _draw(self, at: At, draws: int, key: str) -> Draws:
+        tasks = zip(self._folds, self.log, self._parts or [None] * len(self.log), strict=True)
+        self._parts = list(self.workers.map(partial(program_draws, at, draws, key), tasks))
+        return _sorted(self.log, self._parts)
 
 
-class _Known(NamedTuple):
-    """A part that needs no draws."""
+def _sorted(log: Sequence[Trips], parts: Sequence[Part | None]) -> Draws:
+    impossible = [trips for trips, part in zip(log, parts, strict=True) if part is None]
+    return Draws([part for part in parts if part is not None], [], impossible)
 
-    by_variant: Tensor
 
-    def log_likelihood(self, priors: Priors) -> tuple[Tensor, Tensor]:
-        return self.by_variant, self.by_variant.new_zeros(())
+def _given(batch: Batch, at: At) -> Tensor:
+    return batch.log_likelihood(at.world(characters=False))[:, None]
 
-    def effective(self) -> Tensor:
-        return self.by_variant[:0]
 
-    def part(self, kept: slice) -> Self:
+class _NoDraws:
+    """The `Estimator` of log-likelihoods [agent, 1] that are known."""
+
+    def log_likelihood(self, stack: Tensor, mix: Tensor, priors: Priors) -> tuple[Tensor, Tensor]:
+        rows = torch.tensordot(mix, stack, 1)
+        return rows.nan_to_num(neginf=IMPOSSIBLE).sum(), torch.ones_like(rows)
+
+    def part(self, kept: slice) -> "_NoDraws":
         return self
+
+    @classmethod
+    def joined(cls, each: Sequence["_NoDraws"]) -> "_NoDraws":
+        return cls()

@@ -4,85 +4,85 @@ A node is within sight or not, so the likelihood is a step function and has no s
 parameter's posterior is tabulated on a grid, which is refined where it changes most.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
-from smtom.bdi.world import World
-from smtom.btom.fit.mcml import Rounds
-from smtom.btom.fit.parameters import COLUMNS, DECLARED_SD, IDENTIFIED, Declared
-from smtom.btom.priors import Priors
+from smtom.btom.fit.coordinates import COLUMNS, IDENTIFIED, At, Coordinates
+from smtom.btom.fit.parameters import DECLARED_SD, Declared
+from smtom.errors import UnsupportedError
 
-_FIRST = (-9, -5, -2.5, -1.2, -0.5, 0, 0.5, 1.2, 2.5, 5, 9)  # Logits from the start.
+_Compare = Callable[[Sequence[At], str], Tensor]  # Log-likelihoods, up to a constant.
+_FIRST = (-9, -5, -2.5, -1.2, -0.5, 0, 0.5, 1.2, 2.5, 5, 9)  # From the start, as logits.
 _MOST_PASSES = 9
 _HALVED = 4  # Gaps of the grid, at most, in one pass.
 _DOUBT = 0.04  # The share of the posterior that the grid may leave uncertain within one gap.
 
 
 def fit_sight(
-    world: World,
-    origin: World,
-    declared: Sequence[Declared],
-    rounds: Rounds,
-    key: str,
-) -> tuple[World, pd.DataFrame]:
-    """The world with each parameter in turn at its mode given the rest, and their table.
-
-    Args:
-        origin: the world whose values the prior is centred on.
-    """
+    at: At, declared: Sequence[Declared], compare: _Compare, key: str
+) -> tuple[Coordinates, pd.DataFrame]:
+    """The coordinates with each parameter in turn at its mode given the rest, and their table."""
     rows = []
     for one in declared:
-        search = _Search(world, one, one.logit(origin), rounds, f"{key} {one.name}")
-        search.add([one.logit(world) + step for step in _FIRST])
+        if one.start.dim():
+            raise UnsupportedError(
+                f"A sight is fitted one number at a time, and {one.name} has several. Declare "
+                f"them apart, or pass --fix {one.name}."
+            )
+        search = _Search(at, one, compare, f"{key} {one.name}")
+        search.add([search.first + step for step in _FIRST])
         for _ in range(_MOST_PASSES):
             if not (halves := search.doubtful()):
                 break
             search.add(halves)
         best, (low, high) = search.mode(), search.interval()
-        world, identified = search.world_at(best), (high - low) / (2 * 1.96) < IDENTIFIED
-        values = one.value(
-            torch.tensor([best, min(low, best), max(high, best)], dtype=torch.float64)
-        ).tolist()
+        at, identified = search.at(best), (high - low) / (2 * 1.96) < IDENTIFIED
+        values = [float(search.value(logit)) for logit in (best, min(low, best), max(high, best))]
         rows.append((one.name, *values, identified, np.nan))
-    return world, pd.DataFrame(rows, columns=COLUMNS)
+    return at.space, pd.DataFrame(rows, columns=COLUMNS)
 
 
 class _Search:
-    """The log-likelihood of one parameter, up to a constant, at a growing set of its logits."""
+    """The log-likelihood of one parameter, up to a constant, at a growing set of its logits.
 
-    def __init__(
-        self, world: World, one: Declared, centre: float, rounds: Rounds, key: str
-    ) -> None:
-        self._world, self._one, self._centre = world, one, centre
-        # An agent who is impossible under the best value so far may not be under the next.
-        self._rounds, self._key = replace(rounds, skip_invalid=True), key
-        self._best = self.world_at(one.logit(world))
+    A parameter without two bounds has its unbounded values in place of logits.
+    """
+
+    def __init__(self, at: At, one: Declared, compare: _Compare, key: str) -> None:
+        self._at, self._one, self._compare, self._key = at, one, compare, key
+        self._sight, self._unit = getattr(at.space.origin, one.role), one.spread / DECLARED_SD
+        present = one._replace(start=self._sight.parameter_values()[one.leaf])
+        self._centre, self.first = (
+            float(one.centre / self._unit),
+            float(present.centre / self._unit),
+        )
+        self._best = self.at(self.first)
         self._views: dict[float, bytes] = {}  # What is seen from where, by logit.
-        self._log_likelihood = {self._best.visible.tobytes(): 0.0}
+        self._log_likelihood = {_view(self._best): 0.0}
 
-    def world_at(self, logit: float) -> World:
-        value = float(self._one.value(torch.tensor(logit, dtype=torch.float64)))
-        assert self._world.sight is not None
-        return self._world.replace(sight=self._world.sight.replace(**{self._one.setting: value}))
+    def value(self, logit: float) -> Tensor:
+        return self._one.value(torch.as_tensor(logit * self._unit))
+
+    def at(self, logit: float) -> At:
+        sight = self._sight.with_parameters({self._one.leaf: self.value(logit)})
+        return At(self._at.space.beside(sight=sight), self._at.point)
 
     def add(self, logits: Sequence[float]) -> None:
         """Compare some values with the best so far. Those that show the same things are alike."""
-        worlds = {logit: self.world_at(logit) for logit in logits}
-        self._views |= {logit: world.visible.tobytes() for logit, world in worlds.items()}
-        new = {self._views[logit]: world for logit, world in worlds.items()}
-        new = {view: world for view, world in new.items() if view not in self._log_likelihood}
+        points = {logit: self.at(logit) for logit in logits}
+        self._views |= {logit: _view(at) for logit, at in points.items()}
+        new = {self._views[logit]: at for logit, at in points.items()}
+        new = {view: at for view, at in new.items() if view not in self._log_likelihood}
         if not new:
             return
-        samples = self._rounds.draw([self._best, *new.values()], f"{self._key} {len(self._views)}")
-        priors = Priors.of(self._world)
-        values = torch.stack([sample.log_likelihood(priors)[0] for sample in samples]).sum(0)
-        values += self._log_likelihood[self._best.visible.tobytes()] - float(values[0])
+        values = self._compare([self._best, *new.values()], f"{self._key} {len(self._views)}")
+        values += self._log_likelihood[_view(self._best)] - float(values[0])
         self._log_likelihood |= dict(zip(new, values[1:].tolist(), strict=True))
-        self._best = self.world_at(self.mode())
+        self._best = self.at(self.mode())
 
     def mode(self) -> float:
         """The middle of the values that show the same things as the likeliest."""
@@ -113,3 +113,7 @@ class _Search:
         log_density = np.array([self._log_likelihood[self._views[logit]] for logit in logits])
         log_density -= ((logits - self._centre) / DECLARED_SD) ** 2 / 2
         return logits, np.exp(log_density - log_density.max())
+
+
+def _view(at: At) -> bytes:
+    return at.space.origin.visible.tobytes()
