@@ -3,13 +3,14 @@
 import math
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 from unicodedata import normalize
 
 import numpy as np
 import shapely
+from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from smtom.bdi.maps.ids import is_rounded, spelled
 from smtom.bdi.maps.places import FARTHEST_SNAP, MOST_PLACES, Places, clashes, nearest
@@ -59,12 +60,18 @@ def places_frame(world: World) -> "pd.DataFrame":
 
 
 def locate(
-    entries: Sequence[Entry], streets: Streets, source: Path | str, *, by_position: bool = False
+    entries: Sequence[Entry],
+    streets: Streets,
+    source: Path | str,
+    *,
+    by_position: bool = False,
+    new: bool = False,
 ) -> Places:
     """Put places on a map. One error names everything that is wrong with them.
 
     A place stands on its node if it has one, unless `by_position` says that those are another
-    map's nodes.
+    map's nodes. For a `new` world, which no file has named its nodes and categories yet, a place
+    avoids a node that the streets do not lead to, and categories ignore case and spacing.
     """
     if not 2 <= len(entries) <= MOST_PLACES:
         raise SmtomError(f"{source}: list from 2 to {MOST_PLACES:,} places.")
@@ -78,6 +85,9 @@ def locate(
             problems.append(f"{entry.where}: {error}")
             swapped += isinstance(error, _Swapped)
     found |= _stands(shapes, streets, {*found.values()})
+    if new:
+        entries = _one_spelling(entries)
+        found |= _reachable(entries, streets, found, shapes)
     placed, nodes = [entries[p] for p in sorted(found)], [found[p] for p in sorted(found)]
     if swapped == len(entries):
         raise SmtomError(
@@ -97,6 +107,37 @@ def locate(
             _warn(entry, f"{entry.category!r} and {first!r} count as two categories.")
     places = Places.on_nodes(streets, ids, [entry.category for entry in entries], nodes)
     return places.with_areas({place: _area(entry, streets) for place, entry in enumerate(entries)})
+
+
+def _one_spelling(entries: Sequence[Entry]) -> list[Entry]:
+    """The entries, with each category spelled as it first was."""
+    first: dict[str, str] = {}
+    words = (re.sub(r"[\s_]+", " ", normalize("NFKC", e.category)).casefold() for e in entries)
+    return [
+        entry._replace(category=first.setdefault(word, entry.category))
+        for entry, word in zip(entries, words, strict=True)
+    ]
+
+
+def _reachable(
+    entries: Sequence[Entry], streets: Streets, found: dict[int, int], shapes: Container[int]
+) -> dict[int, int]:
+    """Other nodes nearby, for the points whose nearest node is cut off from most of the map."""
+    component = connected_components(streets.graph, connection="strong")[1]
+    main = np.flatnonzero(component == np.bincount(component).argmax())
+    if not len(streets) / 2 < len(main) < len(streets):
+        return {}
+    reached = np.zeros(len(streets), bool)
+    reached[breadth_first_order(streets.graph, main[0], return_predecessors=False)] = True
+    moved, free = {}, np.setdiff1d(main, [*found.values()])
+    for place, node in found.items():
+        if reached[node] or entries[place].node or place in shapes or not len(free):
+            continue
+        at = streets.to_metres(_position(entries[place], streets))[0]
+        gaps = np.linalg.norm(streets.metres[free] - at, axis=1)
+        if gaps.min() <= _NOTABLE_GAP:
+            moved[place], free = int(free[gaps.argmin()]), np.delete(free, gaps.argmin())
+    return moved
 
 
 def _shapes(entries: Sequence[Entry], streets: Streets, by_position: bool) -> dict[int, Claim]:

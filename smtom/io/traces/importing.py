@@ -147,7 +147,9 @@ def import_traces(
             others.append(out)
         if places is not None:
             entries = read_places(places, of_places, category=CATEGORY, shared=POSITION)
-            located = widened(locate(entries, streets, source_name(places)), entries, radius)
+            located = widened(
+                locate(entries, streets, source_name(places), new=True), entries, radius
+            )
         for name in _FILES:
             files.refuse_input(out / name)
 

@@ -58,7 +58,7 @@ def load_world(
     elif graph is None:
         raise SmtomError("Give the places a map, with graph=.")
     else:
-        world = neutral.neutral_world(locate(entries[0], read_map(graph), entries[1]))
+        world = neutral.neutral_world(locate(entries[0], read_map(graph), entries[1], new=True))
     for text in world.places.cut_off():
         warnings.warn(text, SmtomWarning, stacklevel=2)
     return world

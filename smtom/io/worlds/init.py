@@ -105,10 +105,10 @@ def init_world(
     if places is None or entries is None or streets is None:
         world = paper_world(streets)
     elif preset == "people":
-        areas = widened(locate(entries, streets, source_name(places)), entries, radius)
+        areas = widened(locate(entries, streets, source_name(places), new=True), entries, radius)
         world = people_world(areas.with_elsewhere() if elsewhere else areas)
     else:
-        world = neutral_world(locate(entries, streets, source_name(places)))
+        world = neutral_world(locate(entries, streets, source_name(places), new=True))
     if preset == "discovery":
         world = discovery_world(world)
     for text in world.places.cut_off():
