@@ -24,7 +24,11 @@ from smtom.cli import main
 
 DOCS = Path(__file__).resolve().parent
 ROOT = DOCS.parent
-PAGES = [ROOT / "README.md", *sorted([*DOCS.glob("tutorials/*.md"), *DOCS.glob("how-to/*.md")])]
+PAGES = [
+    ROOT / "README.md",
+    *sorted([*DOCS.glob("tutorials/*.md"), *DOCS.glob("how-to/*.md")]),
+    *(DOCS / f"{name}.md" for name in ("assumptions", "model", "whatif", "worlds")),
+]
 NOTEBOOKS = ROOT / "examples" / "notebooks"
 _BLOCK = re.compile(
     r'^(?P<source>```(?P<language>\w+)(?: title="(?P<file>[^"]+)")?\n(?P<code>.*?)^```\n)'
