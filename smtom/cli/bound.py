@@ -64,7 +64,7 @@ def btom_bound(out: Path | None, overwrite: bool, as_json: bool, **given: Any) -
         def report() -> Path:
             log = next(iter(tested(logs).values()))
             liked = likes(posterior, log) if is_unlabelled(log) else None
-            return report_bound(rows, out, likes=liked, overwrite=overwrite)
+            return report_bound(rows, out, likes=liked, world=world, overwrite=overwrite)
 
         save_afterwards("The report is", report)
     print_scores(rows, as_json=as_json, verbose=given["verbose"])

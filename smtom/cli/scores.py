@@ -113,7 +113,7 @@ def _every_split(
         ):
             yield _titled("", tables.score_grid(own, metrics))
         yield _titled("", tables.further_grid(own))
-        verdicts = tables.verdict_grid(own, further["calibration_by_reveal"])
+        verdicts = tables.verdict_grid(further["calibration_by_reveal"].query("split == @split"))
         yield _titled(f"Calibration of the likeliest place on {title}", verdicts)
         for name, (caption, lay_out) in layouts.items():
             if name in further:

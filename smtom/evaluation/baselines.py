@@ -11,7 +11,7 @@ import xarray as xr
 from scipy.special import log_softmax
 
 from smtom.bdi.held_out import is_unlabelled
-from smtom.bdi.logs import Log, Trips
+from smtom.bdi.logs import Log
 from smtom.bdi.observer import Observer, gives
 from smtom.bdi.world import World
 from smtom.btom.counts import Markov, OwnCounts, RouteCounts
@@ -22,7 +22,7 @@ from smtom.btom.posterior import Posterior
 from smtom.evaluation.attributions import attribute, attribute_oracle, truth
 from smtom.evaluation.datasets import tested
 from smtom.evaluation.diagnosis import attribute_sighted
-from smtom.evaluation.division import Division
+from smtom.evaluation.division import Division, returns
 from smtom.evaluation.floor import MARGINALS, through_marginals
 from smtom.evaluation.misfit import warn_of_misfit
 from smtom.evaluation.scores import Constant
@@ -97,7 +97,7 @@ class Baselines:
             kept = np.concatenate(masks)
             known = truth(world, log)
             if is_unlabelled(whole):
-                kinds = [_returns(world, trips) for trips, _ in log]
+                kinds = [returns(world, trips) for trips, _ in log]
                 known.coords["returns"] = "trip", np.concatenate(kinds)
             yield Batch(dict(self._answers(log, kept, wanted, counting)), known.isel(trip=kept))
 
@@ -146,17 +146,6 @@ class Baselines:
         if self.sighted:  # Attributions made elsewhere have one cut, so all are tested at that.
             return found.assign(sighted=found.goal.isel(reveal=0, drop=True))
         return found
-
-
-def _returns(world: World, trips: Trips) -> np.ndarray:
-    """[trip] 1 for a goal where the agent has been, 0 for a new one, and -1 for no listed place."""
-    been, found = set[int](), []
-    origins = world.places.at_node[trips.starts].tolist()
-    for origin, goal in zip(origins, trips.goals.tolist(), strict=True):
-        been.add(origin)
-        found.append(-1 if goal in (-1, world.places.elsewhere) else int(goal in been))
-        been.add(goal)
-    return np.array(found)
 
 
 def _past_underflow(posterior: Posterior, log: Log, found: xr.Dataset) -> xr.Dataset:

@@ -15,11 +15,12 @@ from smtom.evaluation.attributions import attribute
 from smtom.evaluation.contrasts import BOUNDS
 from smtom.evaluation.scores import Tally, labelled
 from smtom.randomness import stream
-from smtom.stats.bootstrap import FEWEST_CLUSTERS, mean_interval
-from smtom.stats.calibration import calibration_test, reliability
+from smtom.stats.bootstrap import FEWEST_CLUSTERS, Estimate, mean_interval
+from smtom.stats.calibration import calibration_error_interval, calibration_test, reliability
 from smtom.stats.metrics import total_variation
 from smtom.workers import Workers
 
+MOST_ERROR = 0.1  # An observer is called calibrated only if its error is shown to be below this.
 WORST = 10  # Trips listed for each method and forecast.
 
 
@@ -103,36 +104,41 @@ def calibration(
 def calibration_by_reveal(tallies: Mapping[str, Tally]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Of each method's likeliest place on a real log: a test at each reveal, and one curve.
 
-    `overconfidence` is the mean probability given, less the share that came true.
+    `value` is the calibration error. `overconfidence` is the mean probability given, less the share
+    that came true.
     """
     tests, curves = [], []
     for method, tally in tallies.items():
         own = {reveal: found for (name, reveal), found in tally.forecasts.items() if name == "goal"}
         for reveal, (_, agents, pairs) in own.items():
-            excess = mean_interval(pairs[:, 0] - pairs[:, 1], agents)
-            right = pairs[:, 1] > 0.5
+            given, right = pairs[:, 0], pairs[:, 1] > 0.5
+            error = calibration_error_interval(given, right, agents)
+            excess = mean_interval(given - right, agents)
             rare = min(len(set(agents[right])), len(set(agents[~right]))) < FEWEST_CLUSTERS
-            test = calibration_test(pairs[:, 0], right, agents, rare=rare)
+            test = calibration_test(given, right, agents, rare=rare)
             p_value = np.nan if np.isnan(excess.low) else test.p_value
-            tests.append((method, reveal, *excess, p_value, _verdict(p_value, *excess[1:])))
+            verdict = _verdict(p_value, error, excess)
+            tests.append((method, reveal, *error, excess.value, p_value, verdict))
         if own:
             given, right = np.stack([found.values.T for found in own.values()], axis=-1)
             bins = zip(*reliability(given, right > 0.5, agents)[1:], strict=True)
             curves += [(method, *row) for row in bins if row[0]]
-    columns = ["method", "reveal", "overconfidence", "low", "high", "p_value", "verdict"]
+    columns = ["method", "reveal", *BOUNDS, "overconfidence", "p_value", "verdict"]
     return (
         pd.DataFrame(tests, columns=columns),
         pd.DataFrame(curves, columns=["method", "forecasts", "probability", *BOUNDS]),
     )
 
 
-def _verdict(p_value: float, low: float, high: float) -> str:
-    """What a test comes to at the 5% level, given the bounds of the overconfidence."""
+def _verdict(p_value: float, error: Estimate, overconfidence: Estimate) -> str:
+    """What a test comes to at the 5% level. One that finds no fault may have had too few trips."""
     if np.isnan(p_value):
         return "too few agents"
-    if p_value >= 0.05:
-        return "calibrated"
-    return "overconfident" if low > 0 else "underconfident" if high < 0 else "miscalibrated"
+    if p_value >= 0.05 and not error.low > 0:
+        return "calibrated" if error.high < MOST_ERROR else "undecided"
+    if overconfidence.low > 0:
+        return "overconfident"
+    return "underconfident" if overconfidence.high < 0 else "miscalibrated"
 
 
 def _forecasts(

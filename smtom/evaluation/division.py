@@ -111,6 +111,13 @@ class Division:
         if (elsewhere := goals == self.worlds[0].places.elsewhere).any():
             share = elsewhere.mean()
             notes.append(f"{share:.0%} of them end elsewhere, which counts as one more goal.")
+        if is_unlabelled(log) and len(goals):
+            pairs = zip(log, self.scored[split], strict=True)
+            kinds = np.concatenate([returns(self.worlds[0], a.trips)[own] for a, own in pairs])
+            notes[0] += (
+                f" Of those scored, {np.sum(kinds == 1):,} are returns, and "
+                f"{np.sum(kinds == 0):,} go to a place that is new to the agent."
+            )
         if days := [world.learned.until for world in self.worlds if world.learned.until]:
             hours = np.concatenate([trips.covariates.get("time", [np.nan]) for trips in scored])
             if early := int((hours < 24 * np.datetime64(max(days)).astype(int)).sum()):
@@ -124,6 +131,17 @@ class Division:
                 "were learned from are not here for them to learn from. Give those as --train LOG."
             )
         return notes
+
+
+def returns(world: World, trips: Trips) -> np.ndarray:
+    """[trip] 1 for a goal where the agent has been, 0 for a new one, and -1 for no listed place."""
+    been, found = set[int](), []
+    origins = world.places.at_node[trips.starts].tolist()
+    for origin, goal in zip(origins, trips.goals.tolist(), strict=True):
+        been.add(origin)
+        found.append(-1 if goal in (-1, world.places.elsewhere) else int(goal in been))
+        been.add(goal)
+    return np.array(found)
 
 
 def _count(masks: Masks) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -143,6 +144,7 @@ def whatif(
     found.coords["seen"] = "trip", np.concatenate(cuts)[:, 0]
     found.coords["node"] = "trip", np.concatenate(nodes)[:, 0]
     found.attrs = {"question": question, "reveal": reveal, "edit": _in_words(world.places, edit)}
+    found.attrs["supposition"] = _supposition(world.places, edit)
     found.attrs |= {"observer": observer.name, "edited": _edited(world.places, edit)}
     return found.isel(trip=np.concatenate(asked)).sortby("line")
 
@@ -288,15 +290,27 @@ def _edited(places: Places, edit: Edit) -> list[str]:
 
 
 def _in_words(places: Places, edit: Edit) -> str:
-    ids, parts = np.array(places.things), []
-    for adverb, entries in (("", edit.belief), ("really ", edit.truth)):
-        for value, verb in enumerate(("close", "open")):
-            if entries is not None and (entries == value).any():
-                parts.append(f"{adverb}{verb} {', '.join(ids[entries == value])}")
+    """An edit as an order, such as "close cafe"."""
+    forms = "close {}", "open {}", "really close {}", "really open {}", "want {}"
+    return _phrased(places, edit, forms)
+
+
+def _supposition(places: Places, edit: Edit) -> str:
+    """An edit as what follows "What if"."""
+    states = ("false", "true") if places.possible_worlds else ("closed", "open")
+    believed = (f"the agent believes {state} “{{}}”" for state in states)
+    real = (f"“{{}}” is really {state}" for state in states)
+    return _phrased(places, edit, (*believed, *real, "the agent wants {}"))
+
+
+def _phrased(places: Places, edit: Edit, forms: Sequence[str]) -> str:
+    """Its parts in these forms: believed closed and open, really closed and open, and wanted."""
+    ids, names = np.array(places.things), list[list[str]]()
+    for entries, value in product((edit.belief, edit.truth), (0, 1)):
+        names.append([] if entries is None else ids[entries == value].tolist())
     if edit.desire is not None:
         wanted = np.argsort(-edit.desire, kind="stable")[: np.count_nonzero(edit.desire)]
         shares = [f"{ids[place]} {edit.desire[place]:.0%}" for place in wanted[:6]]
-        if len(wanted) > 6:
-            shares.append("...")
-        parts.append(f"want {', '.join(shares)}")
+        names.append([*shares, "..."] if len(wanted) > 6 else shares)
+    parts = (form.format(", ".join(own)) for form, own in zip(forms, names, strict=False) if own)
     return "; ".join(parts) or "no edit"

@@ -92,11 +92,20 @@ def inference_answer(name: str, found: xr.Dataset, goals: np.ndarray) -> str:
     )
 
 
+def whatif_pair(found: xr.Dataset) -> tuple[str, str, str]:
+    """The observer that a page follows, and the names of its answers without and with the edit.
+
+    It is the run, if there is one. Only the posterior can replan without the edit.
+    """
+    if "unedited" in found:
+        return "posterior", "unedited", "exact_after" if "exact_after" in found else "after"
+    return found.attrs["observer"], "before", "after"
+
+
 def whatif_changes(found: xr.Dataset) -> np.ndarray:
-    """[trip] the total variation by which the exact answer moves; NaN where there is none."""
-    prefix = "exact_" if "exact_after" in found else ""
-    without = found["unedited" if "unedited" in found else f"{prefix}before"]
-    return np.asarray(total_variation(without.values, found[f"{prefix}after"].values))
+    """[trip] the total variation by which that observer's answer moves; NaN where there is none."""
+    _, without, edited = whatif_pair(found)
+    return np.asarray(total_variation(found[without].values, found[edited].values))
 
 
 def whatif_answer(found: xr.Dataset) -> str:
@@ -106,11 +115,15 @@ def whatif_answer(found: xr.Dataset) -> str:
         reasons = ", ".join(np.unique(found.status.values))
         return f"No trip has an exact answer ({reasons})."
     changes = np.nan_to_num(whatif_changes(found)[answered], nan=1.0)  # It had no goal before.
+    name = whatif_pair(found)[0]
+    whose = "The posterior's" if name == "posterior" else f"The network {name}'s"
     sentences = [
-        f"The posterior's goal probabilities move by {NOTICEABLE:.0%} or more on "
+        f"{whose} goal probabilities move by {NOTICEABLE:.0%} or more on "
         f"{(changes >= NOTICEABLE).sum():,} of {len(answered):,} trips, and by "
         f"{changes.max():.0%} at most, in total variation."
     ]
+    if name != "posterior" and (count := int((found.answered_by[answered] != "network").sum())):
+        sentences.append(f"The posterior answers {count:,} that the network does not trust.")
     if not answered.all():
         sentences.append(f"There is no exact answer for {(~answered).sum():,}.")
     if "unedited" in found:

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from smtom.bdi.logs import find_agent
 from smtom.bdi.observer import Observer
 from smtom.evaluation.attributions import truth
 from smtom.evaluation.comparison import Comparison
@@ -17,10 +17,10 @@ from smtom.report.timelines import TRUE_MIND, agent_name, timeline
 _AGENTS = 4  # Of the headline split. Each other split has one.
 _MOST_TRIPS = 100  # Of each.
 _DISAGREEMENTS = (
-    "Each method's trips that are farthest from the posterior. Click a row to see it on the map. "
-    "The gap is total variation at the worst reveal for goals, and the mean absolute difference "
-    "for closures. The place is where they differ most, and “true” says whether it was the goal, "
-    "or believed closed."
+    "Each method's trips that are farthest from the posterior. Click a row to see the two goals, "
+    "or the two beliefs, on the map. The gap is total variation at the worst reveal for goals, and "
+    "the mean absolute difference for closures. The place is where they differ most, and “true” "
+    "says whether it was the goal, or believed closed."
 )
 
 
@@ -39,9 +39,7 @@ def trip_sections(comparison: Comparison, look: curves.Looks) -> list[Section]:
         menu.append(Section(title, tables=table, links=links))
 
     sides = [explorer.Side(name, colours[name]) for name in names]
-    shown = explorer.explorer(
-        world, sides, listings, first=explorer.most_telling(listings[0].trips)
-    )
+    shown = explorer.explorer(world, sides, listings, first=explorer.opening(listings))
     return [
         Section(
             "Trips on the map",
@@ -57,10 +55,9 @@ def _timeline(comparison: Comparison, colours: dict[str, str]) -> dict[str, Figu
     """The beliefs of the headline split's first agent, as a figure to save."""
     world, split = comparison.posterior.world, comparison.headline
     title = tables.split_title(split, comparison.misspecified)
-    first, scored = comparison.logs[split][0], comparison.attributions[split]["posterior"]
-    if not (count := int((scored.agent.values == first.trips.agent).sum())):
-        return {}
-    first = first.select(np.arange(len(first.trips))[-count:])  # All, but for --hold-last.
+    scored = comparison.attributions[split]["posterior"]
+    first = find_agent(comparison.logs[split], scored.agent.values[0])
+    first = first.select(scored.history.values[scored.agent.values == first.trips.agent])
     sources = {TRUE_MIND: truth(world, [first])}
     sources |= {name: comparison.attributions[split][name] for name in colours}
     drawn = timeline(world, first.trips, "closed", sources, colours, split=title)
@@ -69,7 +66,9 @@ def _timeline(comparison: Comparison, colours: dict[str, str]) -> dict[str, Figu
 
 def _agents(comparison: Comparison, split: str, names: list[str]) -> list[Listing]:
     """A split's first agents, asked about again at every reveal if all the methods can be."""
-    log = comparison.logs[split][: _AGENTS if split == comparison.headline else 1]
+    scored = set(comparison.attributions[split]["posterior"].agent.values)
+    log = [agent for agent in comparison.logs[split] if agent.trips.agent in scored]
+    log = log[: _AGENTS if split == comparison.headline else 1]
     observers: dict[str, Observer] = {"posterior": comparison.posterior, **comparison.runs}
     if observers.keys() >= set(names):
         answers = [explorer.along_trips(observers[name], log) for name in names]
@@ -77,7 +76,9 @@ def _agents(comparison: Comparison, split: str, names: list[str]) -> list[Listin
         agents = {trips.agent for trips, _ in log}
         first = [a in agents for a in comparison.attributions[split]["posterior"].agent.values]
         answers = [comparison.attributions[split][name].isel(trip=first) for name in names]
-    trips = explorer.mapped_trips(comparison.posterior.world, log, answers)
+    kept = set(explorer.trip_keys(comparison.attributions[split]["posterior"]))
+    rows = [row for row, key in enumerate(explorer.trip_keys(answers[0])) if key in kept]
+    trips = explorer.mapped_trips(comparison.posterior.world, log, answers, rows)
     return [
         Listing(f"{split}: {agent_name(agent)}", [*map(_with_history, own[:_MOST_TRIPS])])
         for agent, own in explorer.by_agent(trips).items()
@@ -86,7 +87,7 @@ def _agents(comparison: Comparison, split: str, names: list[str]) -> list[Listin
 
 def _disagreements(
     comparison: Comparison, split: str, names: list[str], worst: pd.DataFrame, position: int
-) -> tuple[Listing, list[dict[str, float]]]:
+) -> tuple[Listing, list[dict[str, float | str]]]:
     """A split's disagreements as the listing at this position, and each row's link into it."""
     world = comparison.posterior.world
     answers = [comparison.attributions[split][name] for name in names]
@@ -104,6 +105,7 @@ def _disagreements(
             "reveal": 0.5 if pd.isna(line.reveal) else line.reveal,
             "side": names.index(line.method),
             "place": world.places.thing(line.place),
+            "aim": line.forecast,
         }
         for row, line in zip(rows, worst.itertuples(), strict=True)
     ]

@@ -15,6 +15,7 @@ from smtom.report.page import Section, write_report
 from smtom.report.people import calibration_section, returns_section
 from smtom.report.scores import Exhibits, difference_section, goal_section, mind_section, split_menu
 from smtom.report.style import styled
+from smtom.report.terms import network_term
 
 _BY_COUNT = ("mean_top1", "mean_kl_to_posterior", "closed_brier", "desire_kl")
 _FORECASTS = {"goal": "Reliability of goals", "closed": "Reliability of closures"}
@@ -40,9 +41,7 @@ def report_comparison(
         mind_section(comparison.rows, misspecified),
         *_contrasts(comparison, look),
         _calibration(comparison, look),
-        calibration_section(
-            comparison.rows, comparison.tables["calibration_by_reveal"], None, misspecified
-        ),
+        calibration_section(comparison.tables["calibration_by_reveal"], None, misspecified),
         _guides(comparison),
         _training(comparison, look),
     ]
@@ -53,6 +52,7 @@ def report_comparison(
         [section for section in sections if section.shows_anything],
         answer=scores_answer(comparison.rows, comparison.tables["differences"], misspecified),
         subtitle=" ".join([f"Agents: {', '.join(sizes)}.", *comparison.notes]),
+        terms={name: network_term(run.name) for name, run in comparison.runs.items()},
         overwrite=overwrite,
     )
 

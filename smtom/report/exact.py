@@ -19,6 +19,7 @@ from smtom.report.answers import inference_answer, scores_answer
 from smtom.report.page import Section, write_report
 from smtom.report.people import calibration_section, likes_section, returns_section
 from smtom.report.scores import difference_section, goal_section, mind_section
+from smtom.report.terms import TERMS, network_term
 from smtom.report.timelines import TRUE_MIND, agent_name, timeline
 
 SLIDING_TRIPS = 1000  # Agents are asked about again at every reveal, until they have this many.
@@ -31,21 +32,28 @@ def report_bound(
     folder: Path | str,
     *,
     likes: pd.DataFrame | None = None,
+    world: World | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Draw the result of `btom_bound`, and any of `likes`, and return the path of report.html."""
+    """Draw the result of `btom_bound`, and return the path of report.html.
+
+    Args:
+        rows: the result of `btom_bound` or `score_run`.
+        folder: where to write.
+        likes: the result of `likes`, to list each agent's favourite places.
+        world: the one that was scored, to put those places on a map.
+        overwrite: replace an earlier report.
+    """
     misspecified, notes = tables.misspecified_splits(rows), rows.attrs.get("notes", [])
     rows, further = tables.unpacked(rows)
     sections = [goal_section(rows, curves.looks(), misspecified), mind_section(rows, misspecified)]
     sections += [
         difference_section(further["differences"], misspecified),
         returns_section(rows, misspecified),
-        calibration_section(
-            rows, further["calibration_by_reveal"], further["reliability"], misspecified
-        ),
+        calibration_section(further["calibration_by_reveal"], further["reliability"], misspecified),
     ]
     if likes is not None:
-        sections.append(likes_section(likes))
+        sections.append(likes_section(likes, world))
     return write_report(
         folder,
         "How well can goals be inferred?",
@@ -89,8 +97,7 @@ def report_inference(
     ]
     listings = [explorer.Listing(agent_name(a), own) for a, own in explorer.by_agent(trips).items()]
     side = explorer.Side(observer.name, curves.observer_colour(observer.name))
-    first = explorer.most_telling(listings[0].trips)
-    shown = explorer.explorer(world, [side], listings, first=first, reveal=reveal)
+    shown = explorer.explorer(world, [side], listings, first=explorer.opening(listings, reveal))
 
     saved = {**_tables(world, attribution), **_timelines(observer, sliding, again)}
     subtitle = f"{attribution.sizes['trip']:,} trips by {len(log):,} agents."
@@ -108,6 +115,7 @@ def report_inference(
         ],
         answer=inference_answer(observer.name, attribution.sel(reveal=reveal), goals),
         subtitle=subtitle,
+        terms={} if observer.name in TERMS else {observer.name: network_term(observer.name)},
         overwrite=overwrite,
     )
 

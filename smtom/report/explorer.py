@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from smtom.bdi.logs import Log, Trips
@@ -14,9 +15,11 @@ from smtom.bdi.world import World
 from smtom.errors import UnsupportedError
 from smtom.evaluation.attributions import attribute, truth
 from smtom.report.maps import really_closed, street_ends, thing_order, thing_positions
+from smtom.report.style import EXACT
 
 SLIDER = tuple(step / 20 for step in range(21))  # The reveals of a trip that is shown in full.
 SHARES = ("goal", "intention", "closed", "closed_now", "desire", "desire_now")
+_CLEAR = 0.25  # The least clarity of a change of mind that is marked.
 _SIDE = 4000  # The places and trips fill a square of this many whole units.
 _MOST_ENTRIES = 12  # Of a trait that is written out.
 
@@ -71,6 +74,7 @@ def introduction(world: World) -> str:
         text += "A circle's area is the probability that the place is the goal. "
     else:
         text += "A circle's area is the probability that the place is the intention, or the goal. "
+        text += "A ★ in the menus marks a clear change of mind. "
     return f"{text}Move the reveal to show the observer more.\n\n{closures_text(world)}"
 
 
@@ -143,19 +147,62 @@ def by_agent(trips: Iterable[MappedTrip]) -> dict[str | int, list[MappedTrip]]:
     return {agent: sorted(own, key=lambda trip: trip.index) for agent, own in found.items()}
 
 
-def most_telling(trips: Sequence[MappedTrip]) -> int:
-    """A good trip to open on: a change of mind, or else a long one that is in doubt halfway."""
+def change_of_mind(trip: MappedTrip) -> tuple[float, int]:
+    """How clearly a sighting turns the agent, from 0 to 1, and the last reveal before it does.
 
-    def interest(trip: MappedTrip) -> float:
-        answer, halfway = trip.answers[0], (len(trip.reveals) - 1) // 2
-        if "intention" in answer and "closed_now" in answer:
-            # How sure the observer once was of a place that the agent then believed closed.
-            intention = answer["intention"]
-            return float((intention * answer["closed_now"][-1, : intention.shape[1]]).max())
-        runner_up = np.sort(np.nan_to_num(answer["goal"][halfway]))[-2]
-        return float(runner_up) * len(trip.path)
+    The observer's intention must move at the same step as its belief: away from a place that is
+    found closed, towards one that is found open, or anywhere when a barrier is seen.
+    """
+    answer = trip.answers[0]
+    if not ("intention" in answer and "closed_now" in answer and len(trip.reveals) > 1):
+        return 0.0, 0
+    turn, news = (np.diff(np.nan_to_num(answer[n]), axis=0) for n in ("intention", "closed_now"))
+    places = turn.shape[1]
+    by_place = (-turn * news[:, :places]).max(axis=1)
+    by_barrier = turn.clip(min=0).sum(axis=1) * np.abs(news[:, places:]).max(axis=1, initial=0)
+    clarity = np.maximum(by_place, by_barrier)
+    return float(clarity.max()), int(clarity.argmax())
 
-    return int(np.argmax([interest(trip) for trip in trips]))
+
+def opening(listings: Sequence[Listing], reveal: float = 0.5) -> dict[str, float]:
+    """Where a page opens: just before the clearest change of mind, if there is a clear one.
+
+    Otherwise it opens at this reveal, on a long trip of the first listing that is in doubt halfway.
+    """
+    changes = {
+        (number, index): change_of_mind(trip)
+        for number, listing in enumerate(listings)
+        for index, trip in enumerate(listing.trips)
+    }
+    number, index = max(changes, key=changes.__getitem__)
+    clarity, slot = changes[number, index]
+    if clarity >= _CLEAR:
+        before = listings[number].trips[index].reveals[slot]
+        return {"listing": number, "trip": index, "reveal": before}
+
+    def doubt(trip: MappedTrip) -> float:
+        halfway = np.nan_to_num(trip.answers[0]["goal"][(len(trip.reveals) - 1) // 2])
+        return float(np.sort(halfway)[-2:].min()) * len(trip.path)
+
+    return {"trip": int(np.argmax([*map(doubt, listings[0].trips)])), "reveal": reveal}
+
+
+def can_map(world: World) -> bool:
+    """Whether a world's places stand anywhere."""
+    return bool(np.nanmax(np.abs(thing_positions(world)), initial=0) > 0)
+
+
+def atlas(world: World, layers: Mapping[str, pd.Series]) -> dict[str, Any]:
+    """What a `Section` needs to show one of several named sets of shares, by place, on a map."""
+    ground = _ground(world, np.zeros(0, int))
+    index = {name: number for number, name in enumerate(world.places.ids)}
+    return ground | {
+        "colour": EXACT,
+        "layers": [
+            {"name": name, "shares": {index[place]: round(1000 * v) for place, v in own.items()}}
+            for name, own in layers.items()
+        ],
+    }
 
 
 def explorer(
@@ -163,18 +210,31 @@ def explorer(
     sides: Sequence[Side],
     listings: Sequence[Listing],
     *,
-    first: int = 0,
-    reveal: float = 0.5,
+    first: Mapping[str, float] | None = None,
     edited: Sequence[str] = (),
 ) -> dict[str, Any]:
     """What a `Section` needs to show trips on two maps, with bars, timelines and numbers.
 
     Args:
         sides: the first two are shown at first.
-        first: the trip of the first listing to open on, at `reveal`.
+        first: the `listing`, `trip` and `reveal` to open on, as from `opening`.
         edited: the things to mark.
     """
     walked = np.unique(np.concatenate([t.path for listing in listings for t in listing.trips]))
+    return _ground(world, walked, edited) | {
+        "ruledOut": np.flatnonzero(~world.closable).tolist(),
+        "rowOrder": thing_order(world).tolist(),
+        "sides": [side._asdict() for side in sides],
+        "listings": [
+            listing._asdict() | {"trips": [_plain(world, trip) for trip in listing.trips]}
+            for listing in listings
+        ],
+        "first": {"trip": 0, "reveal": 0.5, "aim": "intention", **(first or {})},
+    }
+
+
+def _ground(world: World, walked: np.ndarray, edited: Sequence[str] = ()) -> dict[str, Any]:
+    """What every map shows: the streets, places and barriers. It holds the walked nodes too."""
     places, plane = world.places, _plane(world, walked)
     xy = plane(world.streets.metres)
     things = [
@@ -192,14 +252,6 @@ def explorer(
         "nodes": dict(zip(walked.tolist(), xy[walked].tolist(), strict=True)),
         "places": things[: len(places)],
         "barriers": [thing | {"edges": xy[pairs].tolist()} for thing, pairs in barriers],
-        "ruledOut": np.flatnonzero(~world.closable).tolist(),
-        "rowOrder": thing_order(world).tolist(),
-        "sides": [side._asdict() for side in sides],
-        "listings": [
-            listing._asdict() | {"trips": [_plain(world, trip) for trip in listing.trips]}
-            for listing in listings
-        ],
-        "first": {"trip": first, "reveal": reveal, "aim": "intention"},
     }
 
 
@@ -220,6 +272,9 @@ def _plain(world: World, trip: MappedTrip) -> dict[str, Any]:
         plain["shut"] = really_closed(trips, index)
     if world.sight is not None:
         plain["sighted"] = _sighted(world, trips, index).tolist()
+    clarity, slot = change_of_mind(trip)
+    if clarity >= _CLEAR:
+        plain["turn"] = slot
     return plain
 
 

@@ -10,7 +10,7 @@ from matplotlib.text import OffsetFrom
 from smtom.bdi.logs import Trips
 from smtom.bdi.maps.streets import Streets
 from smtom.bdi.world import World
-from smtom.report.style import FAINT, GREY, INK, colour
+from smtom.report.style import COLOURS, FAINT, GREY, INK, colour
 
 _MOST_LABELS = 5  # Likely places named beside a trip, besides those with a remark.
 _LONG_NAME = 12  # Letters. Its share goes on a line of its own.
@@ -21,22 +21,26 @@ _MARKERS = "osD^v"  # A new shape each time the colours run out.
 def draw_map(axes: Axes, world: World, *, names: bool = True, legend: bool = True) -> None:
     """Draw the streets, barriers and places by category, on the plane of `world.streets.metres`.
 
+    Areas that are all of one category get colours of their own, so that each can be made out.
+
     Args:
         names: write each place's and barrier's name beside it.
         legend: list the categories to the right of the map.
     """
     places, at = world.places, thing_positions(world)
     _draw_streets(axes, world)
+    listed = [members[members != places.elsewhere] for members in places.members]
+    by_category = not places.areas or np.count_nonzero([*map(len, listed)]) > 1
+    shades = np.array([*map(colour, places.category if by_category else _apart(at, len(places)))])
     for place, nodes in places.areas.items():
         x, y = world.streets.metres[nodes].T
-        axes.scatter(x, y, s=6, color=colour(places.category[place]), alpha=0.4)
-    listed = [members[members != places.elsewhere] for members in places.members]
+        axes.scatter(x, y, s=9, color=shades[place], alpha=0.6, linewidths=0)
     dots = [
         axes.scatter(
             at[members, 0],
             at[members, 1],
             s=45,
-            color=colour(number),
+            color=shades[members],
             marker=_MARKERS[number // 10 % len(_MARKERS)],
             edgecolors="white",
             zorder=3,
@@ -49,7 +53,7 @@ def draw_map(axes: Axes, world: World, *, names: bool = True, legend: bool = Tru
             axes.annotate(
                 name, point, (4, 4), textcoords="offset points", size=7, color=INK, parse_math=False
             )
-    if legend:
+    if legend and by_category:
         key = axes.legend(
             dots,
             places.categories[: len(dots)],
@@ -138,6 +142,15 @@ def thing_order(world: World) -> np.ndarray:
 def street_ends(streets: Streets) -> np.ndarray:
     """[street, 2] the nodes that each street joins, once whichever ways it runs."""
     return np.unique(np.sort(np.column_stack([streets.sources, streets.targets])), axis=0)
+
+
+def _apart(at: np.ndarray, count: int) -> list[int]:
+    """[place] the numbers of colours, each unlike those of the nearest places before it."""
+    numbers: list[int] = []
+    for place in range(count):
+        nearest = np.argsort(np.linalg.norm(at[:place] - at[place], axis=1))[: len(COLOURS) - 1]
+        numbers.append(min(set(range(len(COLOURS))) - {numbers[other] for other in nearest}))
+    return numbers
 
 
 def _draw_streets(axes: Axes, world: World, shut: Sequence[int] = ()) -> None:

@@ -42,8 +42,10 @@ class Section:
         data: tables and figures that are saved and linked, but not shown.
         menu: further sections, of which the reader picks one by its title.
         explorer: what `explorer` returns.
+        atlas: what `atlas` returns.
         links: for each row of the tables, what a click on it shows in the page's explorer: a
-            `listing`, a `trip` in it, a `side` and a `place`, each by its index, and a `reveal`.
+            `listing`, a `trip` in it, a `side` and a `place`, each by its index, a `reveal`, and
+            the `aim`, which is "goal" or "closed".
     """
 
     title: str
@@ -53,12 +55,13 @@ class Section:
     data: Mapping[str, pd.DataFrame | Figure] = field(default_factory=dict)
     menu: Sequence["Section"] = ()
     explorer: Mapping[str, Any] | None = None
-    links: Sequence[Mapping[str, float]] = ()
+    atlas: Mapping[str, Any] | None = None
+    links: Sequence[Mapping[str, float | str]] = ()
 
     @property
     def shows_anything(self) -> bool:
         """Whether there is more to see than text and links to files."""
-        return bool(self.figures or self.tables or self.menu or self.explorer)
+        return bool(self.figures or self.tables or self.menu or self.explorer or self.atlas)
 
 
 def write_report(
@@ -68,6 +71,7 @@ def write_report(
     *,
     answer: str = "",
     subtitle: str = "",
+    terms: Mapping[str, str] | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Write report.html and its SVG and CSV files into a folder, and return the page's path.
@@ -77,17 +81,19 @@ def write_report(
     Args:
         answer: what the page comes to, in a sentence or two with the number.
         subtitle: what was asked, and what a reader must know.
+        terms: further words to explain, such as the names of runs.
         overwrite: replace or remove the files that an earlier report there links to.
     """
     folder, contents = Path(folder), dict[str, bytes]()
     files.refuse_existing(folder, overwrite=overwrite)
-    unexplained = dict(TERMS)
+    unexplained = {**TERMS, **(terms or {})}
 
     def explain(*texts: str) -> dict[str, str]:
-        used = terms_in("\n".join(texts))
-        return {term: unexplained.pop(term) for term in used if term in unexplained}
+        used = terms_in("\n".join(texts), unexplained)
+        found = {term: unexplained.pop(term) for term in used}
+        return found | explain(*found.values()) if found else {}
 
-    terms = explain(title, answer, subtitle)
+    opening_terms = explain(title, answer, subtitle)
     parts = [_laid_out(s, contents) | {"terms": explain(*_words(s))} for s in sections]
     templates = Environment(
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined
@@ -97,7 +103,7 @@ def write_report(
         title=title,
         answer=answer,
         subtitle=subtitle,
-        terms=terms,
+        terms=opening_terms,
         parts=parts,
         version=version("smtom"),
     )
@@ -162,6 +168,11 @@ def _laid_out(section: Section, contents: dict[str, bytes]) -> dict[str, Any]:
 def _words(section: Section) -> Iterator[str]:
     """What a reader reads in a section, apart from numbers."""
     yield from (section.title, section.text, *section.tables)
+    if section.explorer:
+        yield from (side["name"] for side in section.explorer["sides"])
+        yield "reveal, node"
+        if any(listing["timeline"] for listing in section.explorer["listings"]):
+            yield "spell, desire"
     for figure in section.figures.values():
         yield from (text.get_text() for text in figure.findobj(Text))
     for table in section.tables.values():

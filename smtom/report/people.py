@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from smtom.report import curves, tables
+from smtom.bdi.world import World
+from smtom.evaluation.diagnosis import MOST_ERROR
+from smtom.report import curves, explorer, tables
 from smtom.report.page import Section
 from smtom.report.scores import Exhibits, split_menu
 from smtom.report.timelines import agent_name
 
 _FAVOURITES = 5  # Places shown for an agent.
+_MAPPED = 30  # Places on an agent's map.
 _AGENTS = 200  # Shown on the page. The file has them all.
 
 
@@ -27,12 +30,12 @@ def returns_section(rows: pd.DataFrame, misspecified: Sequence[str]) -> Section:
 
 
 def calibration_section(
-    rows: pd.DataFrame, tests: pd.DataFrame, bins: pd.DataFrame | None, misspecified: Sequence[str]
+    tests: pd.DataFrame, bins: pd.DataFrame | None, misspecified: Sequence[str]
 ) -> Section:
     """Whether each observer's likeliest place is right as often as it says."""
 
     def exhibits(own: pd.DataFrame) -> Exhibits:
-        verdicts = {"Calibration": tables.verdict_grid(own, tests)}
+        verdicts = {"Calibration": tables.verdict_grid(own)}
         if bins is None:
             return verdicts
         curve = curves.reliability_curves(bins[bins["split"].isin(own["split"])], curves.looks())
@@ -43,16 +46,21 @@ def calibration_section(
         "An observer is calibrated if its likeliest place is right as often as it says: of the "
         "trips for which it says 70%, it gets 70% right. The calibration error is the mean gap "
         "between the two, over ten bins. Chance alone gives a few points of it, so read the "
-        "verdict, which tests at the 5% level whether the gaps are more than chance.",
-        menu=split_menu(rows[rows["metric"] == "calibration_error"], misspecified, exhibits),
+        "verdict.\n\n“Overconfident”, “underconfident” and “miscalibrated” mean that the gaps are "
+        "more than chance at the 5% level. “Calibrated” means that they are not, and "
+        f"that the error's interval lies under {MOST_ERROR:.0%}. “Undecided” needs more trips.",
+        menu=split_menu(tests, misspecified, exhibits),
         data={"calibration_by_reveal": tests} if len(tests) else {},
     )
 
 
-def likes_section(likes: pd.DataFrame) -> Section:
-    """The favourite places of the agents with most trips, from the result of `likes`."""
+def likes_section(likes: pd.DataFrame, world: World | None) -> Section:
+    """The favourite places of the agents with most trips, from the result of `likes`.
+
+    With the world, they are on a map too.
+    """
     agents = dict(iter(likes.groupby("agent", sort=False)))
-    rows = []
+    rows, layers = [], {}
     for agent in sorted(agents, key=lambda agent: -agents[agent]["trips"].sum())[:_AGENTS]:
         best = agents[agent].head(_FAVOURITES)
         shares = [
@@ -60,12 +68,14 @@ def likes_section(likes: pd.DataFrame) -> Section:
         ]
         cells = [f"{place}: {share}" for place, share in zip(best["place"], shares, strict=True)]
         rows.append([agent_name(agent), agents[agent]["trips"].sum(), *cells])
+        layers[agent_name(agent)] = agents[agent].head(_MAPPED).set_index("place")["desire"]
     ranks = [f"Rank {rank}" for rank in range(1, len(rows[0]) - 1)]
     return Section(
         "What each agent likes",
         "Desire after all of an agent's trips, held-out ones included, with 95% intervals. Where "
         "desires drift, recent trips count most, so even a long log leaves wide intervals. This "
         "shows where people live.",
+        atlas=explorer.atlas(world, layers) if world and explorer.can_map(world) else None,
         tables={"Favourite places": pd.DataFrame(rows, columns=["Agent", "Trips", *ranks])},
         data={"likes": likes},
     )

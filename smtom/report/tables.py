@@ -123,21 +123,18 @@ def calibration_grid(tests: pd.DataFrame) -> pd.DataFrame:
     return _pivot(tests["method"], tests["forecast"].map(headings), cells, [*headings.values()])
 
 
-def verdict_grid(rows: pd.DataFrame, tests: pd.DataFrame) -> pd.DataFrame:
+def verdict_grid(tests: pd.DataFrame) -> pd.DataFrame:
     """One split's calibration errors, each with the verdict of its test, by method and reveal."""
-    errors = rows[rows["metric"] == "calibration_error"]
-    if errors.empty:
-        return errors
-    both = errors.merge(tests[["split", "method", "reveal", "p_value", "verdict"]])
     return pd.DataFrame(
         {
             "Method": row["method"],
             "Reveal": f"{100 * row['reveal']:g}%",
             "Verdict": row["verdict"],
-            "Calibration error": _estimate(row),
+            "Calibration error": _estimate(row, _form("calibration_error")),
             "Test": _p_value(row["p_value"]),
         }
-        for _, row in both.iterrows()
+        for _, own in reversed([*tests.groupby("method", sort=False)])  # The posterior first.
+        for _, row in own.iterrows()
     )
 
 

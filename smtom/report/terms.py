@@ -1,6 +1,7 @@
 """The words that results use, each with what a newcomer needs to know of it."""
 
 import re
+from collections.abc import Iterable
 
 METHODS = {
     "visit-frequency": "10 of the agent's other trips, and nothing of this one",
@@ -17,11 +18,17 @@ TERMS = {
     **{name: f"an observer that knows {knows}" for name, knows in METHODS.items()},
     "posterior": "Bayes' rule applied to the world's own model, given earlier trips and the "
     "prefix; if the world is right, no observer with that evidence does better on average",
+    "observer": "anything that watches trips and says where they lead: a formula, or a network",
+    "node": "a point of the map at which a path can turn",
+    "fix": "one position that a GPS device recorded, with its time",
+    "paired": "worked out from two observers' difference on the same trips",
+    "nat": "the unit of natural logarithms of probabilities; 0.1 nats is a factor of 1.1",
     "prefix": "the part of a trip that the observer has seen",
     "reveal": "the share of a trip's nodes that the observer is shown",
-    "spell": "a run of trips that begins with a fresh belief",
+    "spell": "a stretch of an agent's trips, such as a week's, at whose start it takes up a "
+    "fresh belief about what is closed",
     "desire": "how much the agent likes each place, as shares that sum to 100%",
-    "intention": "where the agent is heading for now; it may yet end elsewhere",
+    "intention": "where the agent is heading for now; it may yet end at another place",
     "elsewhere": "the goal of a trip that ends at none of the listed places",
     "split": "a set of agents and trips that is scored on its own",
     "test_new_agent": "the split whose agents no network has met in training",
@@ -38,10 +45,24 @@ TERMS = {
     "Brier": "the mean squared error of P(believed closed); lower is better",
     "Monte Carlo error": "how far sampling is expected to leave an answer from the exact one",
 }
+_NETWORKS = {
+    "bdi": "the trained neural network, which estimates a belief and a desire and predicts the "
+    "goal from those",
+    "aux": "a trained neural network that estimates beliefs and desires on the side, and does not "
+    "predict the goal from them",
+    "context": "as the name of an observer, a trained neural network that sees earlier trips, but "
+    "estimates no belief or desire",
+    "goal": "as the name of an observer, a trained neural network that sees the prefix alone",
+}
 
 
-def terms_in(text: str) -> list[str]:
-    """The terms that a text uses, in the order in which it first uses them."""
-    found = (re.search(rf"\b{re.escape(term)}s?\b", text, re.IGNORECASE) for term in TERMS)
-    first = {term: match.start() for term, match in zip(TERMS, found, strict=True) if match}
+def network_term(model: str) -> str:
+    """What a run of a model is."""
+    return _NETWORKS.get(model, "a trained neural network")
+
+
+def terms_in(text: str, terms: Iterable[str]) -> list[str]:
+    """Those of some terms that a text uses, in the order in which it first uses them."""
+    found = {t: re.search(rf"\b{re.escape(t)}(e?s)?(?![\w-])", text, re.IGNORECASE) for t in terms}
+    first = {term: match.start() for term, match in found.items() if match}
     return sorted(first, key=first.__getitem__)

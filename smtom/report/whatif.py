@@ -1,9 +1,11 @@
 """`whatif`'s result on the map, with the trips that the edit changes most coming first."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
@@ -11,11 +13,12 @@ from smtom.bdi.logs import Log
 from smtom.bdi.world import World
 from smtom.evaluation.whatif import ANSWERED, planned_route
 from smtom.report import explorer
-from smtom.report.answers import whatif_answer, whatif_changes
+from smtom.report.answers import whatif_answer, whatif_changes, whatif_pair
 from smtom.report.curves import observer_colour
 from smtom.report.maps import draw_trip, really_closed
 from smtom.report.page import Section, write_report
 from smtom.report.style import PANEL, entitle, styled
+from smtom.report.terms import network_term
 from smtom.report.timelines import agent_name
 
 MOST_TRIPS = 1000  # On the map.
@@ -37,6 +40,10 @@ def write_whatif(
         for name in sides
     ]
     notes = [*map(note, found.status.values, found.dropped.values)]
+    observer = whatif_pair(found)[0]
+    if observer != "posterior":
+        for row in np.flatnonzero(found.answered_by.values != "network"):
+            notes[row] = f"The posterior answers this trip in the network's place. {notes[row]}"
     trips = [
         replace(trip, name=f"{_name(trip)}: {_change(changes[row])}", note=notes[row], mind={})
         for row, trip in zip(rows, explorer.mapped_trips(world, log, answers, rows), strict=True)
@@ -45,10 +52,12 @@ def write_whatif(
     edited = about["edited"]
     shown = explorer.explorer(world, list(sides.values()), [listing], edited=edited)
     text = (
-        "The trips come in order of how much the edit changes the exact answer. The solid line is "
-        "the prefix, and the dotted line the rest of the route that was really walked. A circle's "
+        "The trips come in order of how much the edit changes these maps. The solid line is the "
+        "prefix, and the dotted line the rest of the route that was really walked. A circle's "
         "area is the probability that the place is the goal."
     )
+    if "exact_after" in found:
+        text += " The menu above each map has the other observer's answers."
     if edited:
         text += " A red square marks what is edited."
     if closures := explorer.closures_text(world):
@@ -60,20 +69,28 @@ def write_whatif(
         _figures(world, found.isel(trip=row), trip, sides)
         for row, trip in zip(rows[:_FIGURES], trips, strict=False)
     ]
-    columns = ["agent", "number", "place", *sides, "status", "dropped", "error"]
-    table = found[columns[3:]].to_dataframe(["trip", "place"]).reset_index()[columns]
-    data = {"Goal probabilities": table.rename(columns={"number": "trip"})}
+    data = {"Goal probabilities": _table(found, sides)}
+    run = about["observer"]
     return write_report(
         out,
-        f"What if: {about['edit']}",
+        f"What if {about['supposition']}?",
         [
             Section("Trips on the map", text, explorer=shown),
             Section("Figures", menu=drawn, data=data),
         ],
         answer=whatif_answer(found),
         subtitle=f"{_QUESTIONS[about['question']]} The reveal is {about['reveal']:.0%}.",
+        terms={} if "exact_after" not in found else {run: network_term(run)},
         overwrite=overwrite,
     )
+
+
+def _table(found: xr.Dataset, sides: Iterable[str]) -> pd.DataFrame:
+    """Every number. `observer` and `answered_by` say whose `before` and `after` are."""
+    columns = [*sides, *({"answered_by"} & set(found)), "status", "dropped", "error"]
+    table = found[columns].to_dataframe(["trip", "place"]).reset_index()
+    table = table.assign(trip=table["number"], observer=found.attrs["observer"])
+    return table[["agent", "trip", "place", "observer", *columns]]
 
 
 def note(status: str, dropped: float) -> str:

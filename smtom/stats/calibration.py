@@ -101,7 +101,10 @@ def calibration_error_interval(
     shape = len(sizes), sums.size
     least = resampled(error, lambda drawn: error - np.abs(deviations(drawn)).sum(axis=1), *shape)
     most = resampled(error, lambda drawn: error - deviations(drawn) @ np.sign(gaps), *shape)
-    return Estimate(error, least.low, most.high).within(0, 1)
+    # A few rows in a bin may all have come out alike, and then resampling shows no spread.
+    spread = np.sqrt(forecast * (1 - forecast).clip(0) @ inside) / len(forecast)
+    chance = np.quantile(np.abs(np.random.default_rng(0).normal(size=(2000, bins))) @ spread, 0.975)
+    return Estimate(error, np.minimum(least.low, error - chance), most.high).within(0, 1)
 
 
 def calibration_test(

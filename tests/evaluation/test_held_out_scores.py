@@ -121,7 +121,8 @@ def test_hold_from_learns_from_nobodys_later_trips():
     assert [len(trips) for trips, _ in earlier] == [7, 7, 7]
     assert not counted(earlier).differences(counted(smtom.without_last(log[:3], 0.3)))
     notes = scores(counted(earlier), {"log": log}, hold_from="2024-05-08").attrs["notes"]
-    assert notes == ["Scored in log: 39 trips by 6 agents, from 2024-05-08 on."]
+    assert len(notes) == 1
+    assert notes[0].startswith("Scored in log: 39 trips by 6 agents, from 2024-05-08 on.")
     notes = scores(counted(smtom.without_last(log, 0.3)), {"log": log}).attrs["notes"]
     assert notes[-1].startswith("9 of them were made before 2024-06-07")
 
@@ -182,6 +183,9 @@ def test_returns_and_new_places_are_scored_apart(fitted, honest):
             is_return = trips.paths[trip][-1] in trips.starts[: trip + 1]
             losses[is_return].append(-np.log(goal[trip, trips.goals[trip]]))
     own = honest.query("method == 'posterior' and reveal == 0").set_index("metric").value
+    assert (
+        f"{len(losses[True])} are returns, and {len(losses[False])} go" in honest.attrs["notes"][0]
+    )
     assert own["log_loss_return"] == pytest.approx(np.mean(losses[True]))
     assert own["log_loss_new"] == pytest.approx(np.mean(losses[False]))
 
@@ -220,12 +224,13 @@ def test_a_chance_too_small_for_a_float_has_its_log_loss():
         (0.06, 40, "overconfident"),
         (-0.06, 40, "underconfident"),
         (0.2, 4, "too few agents"),
+        (0.0, 40, "undecided"),
     ],
 )
 def test_calibration_has_a_verdict(excess, agents, verdict):
-    rng = np.random.default_rng(0)
-    given = rng.uniform(0.3, 0.9, 2000)
-    pairs = np.column_stack([given, rng.random(2000) < given - excess])
-    forecasts = {("goal", 0.5): Scored(np.arange(2000), np.arange(2000) % agents, pairs)}
-    tests, _ = calibration_by_reveal({"mine": Tally(2000, forecasts=forecasts)})
+    rng, trips = np.random.default_rng(0), np.arange(40 if verdict == "undecided" else 2000)
+    given = rng.uniform(0.3, 0.9, len(trips))
+    pairs = np.column_stack([given, rng.random(len(trips)) < given - excess])
+    forecasts = {("goal", 0.5): Scored(trips, trips % agents, pairs)}
+    tests, _ = calibration_by_reveal({"mine": Tally(len(trips), forecasts=forecasts)})
     assert tests.verdict.tolist() == [verdict]

@@ -11,6 +11,7 @@ import pyro.distributions as dist
 import pytest
 import torch
 from matplotlib.figure import Figure
+from support.records import trip_rows
 
 import smtom
 from smtom.amortized.runs.run import Run, new_network
@@ -35,7 +36,7 @@ def log(world):
 @pytest.fixture
 def page(browser):
     """A tab that must end with no error, and without having asked for any file but a page."""
-    tab, troubles = browser.new_page(), []
+    tab, troubles = browser.new_page(has_touch=True), []
     tab.on("pageerror", lambda error: troubles.append(error))
     tab.on("console", lambda message: troubles.append(message))
     tab.on("request", lambda r: r.url.startswith(("data:", "file:")) or troubles.append(r))
@@ -52,12 +53,13 @@ def odd_world(world):
 
 
 @pytest.fixture
-def odd_report(odd_world, log, tmp_path):
+def odd_report(odd_world, tmp_path):
+    log = smtom.read_log([{"agent": 0, "path": [0, 1, 2, 3]}], odd_world)
     draw_map((figure := Figure()).subplots(), odd_world)
     figure.suptitle(ODD)
     table = pd.DataFrame({"=a": [ODD, "=1+1", "-x", None], "b": [-1.5, 2, 3, np.nan]})
     goal = truth(odd_world, log).drop_vars(["closed", "desire"]).assign_coords(reveal=[1])
-    goal["goal"] = ("trip", "reveal", "place"), np.zeros((24, 1, 6)) + np.eye(6)[0]
+    goal["goal"] = ("trip", "reveal", "place"), np.zeros((1, 1, 6)) + np.eye(6)[0]
     trips = explorer.mapped_trips(odd_world, log, [goal, goal * np.nan], [0])
     listing = explorer.Listing(ODD, [replace(trips[0], name=ODD, note=ODD)])
     sides = [explorer.Side(ODD, "red"), explorer.Side("after", "blue")]
@@ -164,10 +166,19 @@ def test_a_page_opens_with_its_answer_and_explains_each_term_once(page, compared
     page.goto(report.as_uri())
     asked = "split == 'test_new_agent' and method == 'posterior' and metric == 'top1'"
     top1 = found.rows.query(f"{asked} and reveal == 0.5")["value"].item()
-    assert f"{top1:.1%}" in page.locator("h1 + .answer").inner_text()
+    answer = page.locator("h1 + .answer").inner_text()
+    assert f"{top1:.1%}" in answer
+    paired = found.tables["differences"].query(
+        "split == 'test_new_agent' and minus == 'posterior' and metric == 'top1' and reveal == 0.5"
+    )
+    nearest = re.search(r"(?:ahead of|behind) (\w+),", answer)[1]
+    assert f"{100 * abs(paired.set_index('method').value[nearest]):.1f} points" in answer
     terms = page.locator("dt").all_text_contents()
     assert len(terms) == len(set(terms))
-    assert {"prefix", "reveal", "spell", "PR-AUC"} <= set(terms)
+    assert {"prefix", "reveal", "spell", "PR-AUC", "bdi", "context"} <= set(terms)
+    for term in ("prefix", "spell", "desire", "bdi"):  # Each is explained where it is first used.
+        part = page.locator("header, section", has_text=re.compile(rf"\b{term}s?\b", re.I)).first
+        assert term in part.locator("dt").all_text_contents()
     assert "posterior" in page.locator("header dt").all_text_contents()
 
 
@@ -228,7 +239,25 @@ def test_disagreements_lead_to_their_trips(page, compared):
             shown = cells[1:3] if row.forecast == "goal" else cells[3:5]
             shares = [float(cell.strip("%")) / 100 for cell in shown]
             assert shares == pytest.approx([row.posterior, row.probability], abs=0.001)
+            bars = page.locator(".bars .pointed span").all_text_contents()
+            assert bars == shown
+            assert page.locator(".aim").input_value() == row.forecast
             assert 0 <= page.locator(".reveal").bounding_box()["y"] < 200
+
+
+def test_a_row_leads_to_the_maps_controls_and_back(page, compared):
+    page.goto(compared[1].as_uri())
+    row = page.locator("tr[data-link]:visible").nth(2)
+    row.focus()
+    at_table = page.evaluate("scrollY")
+    page.keyboard.press("Enter")
+    at_map = page.evaluate("scrollY")
+    page.keyboard.press("Tab")
+    assert page.evaluate("[document.activeElement.className, scrollY]") == ["listing", at_map]
+    page.go_back()
+    page.wait_for_function("(y) => scrollY === y", arg=at_table)
+    assert at_table != at_map
+    assert row.evaluate("(row) => row === document.activeElement")
 
 
 # For each label on a map, whether it touches a circle, and whether its line starts at its place.
@@ -276,6 +305,10 @@ def test_timelines_give_their_values_and_play_can_be_paused(page, compared, worl
     cell.click()
     assert chosen(page.locator(".trip")) == "trip 3"
 
+    page.locator(".reveal").fill("14")
+    page.get_by_role("button", name="Play").click()
+    assert int(page.locator(".reveal").input_value()) >= 14  # It goes on from there.
+    page.clock.run_for(5000)
     page.get_by_role("button", name="Play").click()
     page.clock.run_for(500)
     page.get_by_role("button", name="Pause").click()
@@ -313,6 +346,35 @@ def test_a_small_window_has_readable_figures_and_bars_beside_the_slider(page, co
         assert 0 <= box["y"] <= size[1] - box["height"], selector
 
 
+# For each table in view, once scrolled to its end and part of the way back: whether an edge cuts a
+# cell, and whether the row's name is still there.
+CUT = """async () => {
+    const found = [];
+    for (const box of [...document.querySelectorAll(".scroll")].filter((one) => one.offsetHeight)) {
+        for (const left of [0, 1e4, 130]) {
+            box.scrollTo({ left });
+            await new Promise(requestAnimationFrame);
+            const cells = [...box.querySelector("tbody tr").cells];
+            const [edges, name, ...rest] = [box, ...cells].map((e) => e.getBoundingClientRect());
+            const cuts = (x) => rest.some(({ left, right }) => left < x - 2 && x + 2 < right);
+            found.push([cuts(name.right) || cuts(edges.right), name.left === edges.left]);
+        }
+    }
+    return found;
+}"""
+
+
+def test_a_phone_shows_whole_numbers_beside_their_names_and_a_tap_gives_a_value(page, compared):
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.goto(compared[1].as_uri())
+    section(page, "Goals").locator(".more:visible").wait_for()
+    found = page.evaluate(CUT)
+    assert len(found) > 15
+    assert all(one == [False, True] for one in found)
+    page.locator(".timelines .cell").nth(6 * 3).tap()
+    assert page.locator(".tooltip:visible").inner_text().startswith("cafe, trip 3: ")
+
+
 def test_any_agent_of_infer_can_be_looked_up(page, world, tmp_path, monkeypatch):
     monkeypatch.setattr(exact, "SLIDING_TRIPS", 3)
     log = smtom.simulate(world, agents=7, splits=["test_new_agent"])["test_new_agent"]
@@ -336,7 +398,15 @@ def test_whatif_shows_the_most_changed_trips_and_whose_answer_is_which(
     posterior = smtom.Posterior(world, 20)
     found = smtom.whatif(run, log[:1], close=["diner"], reveal=0.0, posterior=posterior)
     page.goto(smtom.write_whatif(found, world, log, tmp_path).as_uri())
-    most = int(abs(found.exact_after - found.exact_before).sum("place").argmax("trip"))
+    moved = abs(found.after - found.before).sum("place") / 2
+    most = int(moved.argmax("trip"))
+    assert page.locator("h1").inner_text() == "What if the agent believes closed “diner”?"
+    answer = page.locator(".answer").inner_text()
+    assert answer.startswith("The network bdi's")
+    assert f"{moved.max():.0%} at most" in answer
+    saved = pd.read_csv(tmp_path / "goal-probabilities.csv")
+    assert set(saved.observer) == {"bdi"}
+    assert saved.answered_by[::6].tolist() == found.answered_by.values.tolist()
     assert chosen(page.locator(".trip")).startswith(f"{log[0].trips.agent}, trip {most}:")
     assert chosen(page.locator(".second select")) == "bdi, after"
     np.testing.assert_allclose(mapped_goal(page, ".second"), found.after[most], atol=0.003)
@@ -409,6 +479,10 @@ def test_the_page_shows_a_change_of_mind(page, discovery, tmp_path):
     found = smtom.infer(posterior, log, reveal=[0.45, 0.6], now=True)
     page.goto(smtom.report_inference(posterior, log, found, tmp_path).as_uri())
     assert page.locator(".barrier.shut.unseen").count() == 1
+    assert page.locator(".trip option").all_text_contents() == ["trip 0 ★", "trip 1"]
+    assert page.locator(".belief", has_text="cafe (closed, not seen)").count() == 1
+    page.locator(".reveal").press("ArrowRight")  # It opens just before the change.
+    assert page.locator(".belief", has_text="cafe (closed, seen)").count() == 1
     for slot, (step, state) in enumerate([(9, "closed, not seen"), (12, "closed, seen")]):
         page.locator(".reveal").fill(str(step))
         own = found.isel(trip=0, reveal=slot)
@@ -459,13 +533,37 @@ def test_elsewhere_has_a_share_but_no_spot_on_the_map(page, world, tmp_path):
     world = people_world(world.places.with_elsewhere(), timed=False)
     log = smtom.read_log([{"agent_id": "ann", "path": [0, 1, 2]}], world)
     posterior = smtom.Posterior(world, 20)
-    found = smtom.infer(posterior, log)
+    with pytest.warns(smtom.SmtomWarning, match="learned nothing"):
+        found = smtom.infer(posterior, log)
     page.goto(smtom.report_inference(posterior, log, found, tmp_path).as_uri())
     share = f"{found.goal.sel(place='elsewhere').item():.0%}"
     assert f"{share} is on “elsewhere”" in page.locator(".hint").inner_text()
     assert "elsewhere" not in page.locator(".first text").all_text_contents()
     assert f"elsewhere {share} (the goal)" in smtom.plot_trip(posterior, log)._repr_svg_()
     assert ">elsewhere<" not in smtom.show_world(world)._repr_svg_()
+
+
+def test_a_real_logs_page_has_verdicts_and_a_map_of_likes(page, world, tmp_path):
+    preset = people_world(world.places, timed=True)
+    log = smtom.read_log(trip_rows(preset, agents=6, trips=6), preset)
+    fitted = preset.having_learned((t for t, _ in smtom.without_last(log, 0.5)), ["choice.counts"])
+    posterior = smtom.Posterior(fitted)
+    rows, liked = smtom.btom_bound(posterior, {"mine": log}), smtom.likes(posterior, log)
+    page.goto(smtom.report_bound(rows, tmp_path, likes=liked, world=fitted).as_uri())
+    assert re.search(r"points \(paired 95% interval", page.locator(".answer").inner_text())
+    shown = section(page, "Calibration by reveal").locator("tr", has_text="posterior")
+    verdicts = [r["verdict"] for r in rows.attrs["calibration_by_reveal"][-4:]]
+    assert shown.locator("td:nth-child(3)").all_text_contents() == verdicts
+    page.select_option(".atlas select", label="p3")
+    desire = liked.query("agent == 'p3'").set_index("place").desire[list(world.places.ids)]
+    np.testing.assert_allclose(mapped_goal(page, ".atlas"), desire, atol=0.003)
+
+
+def test_areas_of_one_category_have_colours_of_their_own(world):
+    places = smtom.Places.on_nodes(world.streets, [*"abc"], ["place"] * 3, [0, 5, 15])
+    areas = {0: np.array([0, 1]), 1: np.array([5, 6]), 2: np.array([14, 15])}
+    draw_map(axes := Figure().subplots(), people_world(replace(places, areas=areas)))
+    assert len({tuple(dots.get_facecolor()[0]) for dots in axes.collections[:3]}) == 3
 
 
 def test_one_call_plots_a_trip_and_one_an_agents_beliefs(world, log, tmp_path):

@@ -8,20 +8,27 @@ function nearestIndex(values, value) {
   return distances.indexOf(Math.min(...distances));
 }
 
+// A menu's entry, with a star if any of its trips has a clear change of mind.
+function starred({ name }, trips) {
+  return { name: trips.some((trip) => "turn" in trip) ? `${name} ★` : name };
+}
+
 // What the pictures need to know of a state.
 function resolved(data, state) {
   const listing = data.listings[state.listing];
   const trip = listing.trips[state.trip];
   const slot = nearestIndex(trip.reveals, state.reveal);
-  // Intentions are shown only if every side has them, so that like is set against like.
-  const intends = state.sides.every((index) => trip.answers[index].intention);
-  const aim = intends ? state.aim : "goal";
+  // A field is offered only if every side has it, so that like is set against like.
+  const offered = (field) => state.sides.every((index) => trip.answers[index][field]);
+  const believes = data.ruledOut.length < data.things.length || state.sides.some((index) => trip.answers[index].closed?.some(Boolean));
+  const aims = ["intention", ...(believes ? ["closed"] : [])].filter(offered);
+  const aim = aims.includes(state.aim) ? state.aim : "goal";
   const sides = state.sides.map((index) => {
     const answer = trip.answers[index];
     const atSlot = Object.fromEntries(BY_REVEAL.map((field) => [field, answer[field]?.[slot]]));
-    return { ...data.sides[index], ...answer, ...atSlot, index, answer, shares: atSlot[aim] };
+    return { ...data.sides[index], ...answer, ...atSlot, index, answer, shares: atSlot[aim] ?? answer[aim] };
   });
-  return { ...state, listing, trip, slot, sides, aim, intends, seen: trip.seen[slot] };
+  return { ...state, listing, trip, slot, sides, aim, aims: [...aims, "goal"], seen: trip.seen[slot] };
 }
 
 function explorer(root, saved) {
@@ -32,25 +39,29 @@ function explorer(root, saved) {
   const sideMenus = panels.map((panel) => panel.querySelector("select"));
   const maps = panels.map((panel) => mapPanel(panel, data));
   const timelines = timelinePanels(find(".history"), data, (trip) => change({ trip }));
-  const defaults = { listing: 0, sides: [...panels.keys()], whole: false, field: "closed", pointed: -1 };
+  const field = data.ruledOut.length < data.things.length ? "closed" : "desire";
+  const defaults = { listing: 0, sides: [...panels.keys()], whole: false, field, pointed: -1 };
   const state = saved ?? { ...defaults, ...data.first };
-  let [listed, timer, paused] = [null, null, false];
+  let [listed, timer] = [null, null];
 
-  function drawControls({ listing, trip, slot, seen, aim, intends }) {
-    if (listing !== listed) fillMenu(find(".trip"), (listed = listing).trips);
+  function drawControls({ listing, trip, slot, seen, aim, aims }) {
+    if (listing !== listed) fillMenu(find(".trip"), (listed = listing).trips.map((own) => starred(own, [own])));
     find(".listing").selectedIndex = state.listing;
     find(".trip").selectedIndex = state.trip;
     sideMenus.forEach((menu, panel) => (menu.selectedIndex = state.sides[panel]));
     find(".whole").checked = state.whole;
     find(".field").value = state.field;
-    Object.assign(find(".aim"), { value: aim, hidden: !intends });
+    for (const option of find(".aim").options) option.hidden = option.disabled = !aims.includes(option.value);
+    Object.assign(find(".aim"), { value: aim, hidden: aims.length === 1 });
     const fixed = trip.reveals.length === 1 || trip.goal < 0;
     Object.assign(find(".reveal"), { max: trip.reveals.length - 1, value: slot });
     find(".reveal").hidden = fixed;
     Object.assign(find(".play"), { textContent: timer ? "Pause" : "Play", hidden: fixed });
     const share = trip.goal < 0 ? "Not arrived" : `${Math.round(100 * trip.reveals[slot])}%`;
     find("output").textContent = `${share}: ${seen} of ${trip.path.length} nodes`;
-    find(".note").textContent = trip.note;
+    const turn = "turn" in trip && `★ A sighting changes the agent's mind just after the reveal ${Math.round(100 * trip.reveals[trip.turn])}%.`;
+    const belief = aim === "closed" && "A circle's area is the probability that the agent believes the place closed, before this trip.";
+    find(".note").textContent = [belief, turn, trip.note].filter(Boolean).join(" ");
   }
 
   function draw() {
@@ -62,12 +73,13 @@ function explorer(root, saved) {
     timelines(shown);
     drawNumbers(find(".numbers"), data, shown);
     drawTraits(find(".traits"), shown);
+    root.querySelectorAll(".scroll").forEach(fitColumns);
   }
 
   // Any change by the reader also stops the playing.
   function change(changes) {
     clearTimeout(timer);
-    [timer, paused] = [null, false];
+    timer = null;
     Object.assign(state, "trip" in changes && { pointed: -1 }, changes);
     draw();
   }
@@ -80,11 +92,9 @@ function explorer(root, saved) {
   }
 
   function playOrPause() {
-    const { slot } = resolved(data, state);
-    const playing = Boolean(timer);
-    if (playing) change({});
-    else playFrom(paused ? slot : 0);
-    paused = playing;
+    const { slot, trip } = resolved(data, state);
+    if (timer) change({});
+    else playFrom(slot + 1 < trip.reveals.length ? slot : 0);
   }
 
   function step(by) {
@@ -105,14 +115,15 @@ function explorer(root, saved) {
   find(".play").addEventListener("click", playOrPause);
   addEventListener("resize", draw);
 
-  fillMenu(find(".listing"), data.listings);
+  fillMenu(find(".listing"), data.listings.map((own) => starred(own, own.trips)));
   find(".listing").hidden = data.listings.length === 1 && !data.listings[0].name;
   for (const menu of sideMenus) fillMenu(menu, data.sides);
   draw();
 
-  function show({ listing, trip, reveal, side, place }) {
-    change({ listing, trip, reveal, sides: [0, side], pointed: place, aim: "goal" });
+  function show({ listing, trip, reveal, side, place, aim }) {
+    change({ listing, trip, reveal, sides: [0, side], pointed: place, aim });
+    root.focus({ preventScroll: true });
     root.scrollIntoView();
   }
-  return { state, show };
+  return { state, show, change };
 }

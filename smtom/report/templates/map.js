@@ -19,7 +19,7 @@ function squareAround(points, least) {
 // The view holds still while the reveal moves. For goals it fits the later half, when fewer are left.
 function viewOf(data, { trip, sides, aim, whole, pointed }) {
   const halfway = aim === "goal" ? Math.floor((trip.reveals.length - 1) / 2) : 0;
-  const answers = sides.flatMap(({ answer }) => answer[aim]?.slice(halfway) ?? []);
+  const answers = sides.flatMap(({ answer }) => (aim === "closed" ? [answer.closed] : (answer[aim]?.slice(halfway) ?? [])));
   const likely = (thing) => answers.some((shares) => shares[thing] >= NOTABLE);
   const wanted = ({ edited }, thing) => whole || edited || thing === pointed || trip.sighted?.[thing] > 0 || likely(thing);
   const points = [...trip.path.map((node) => data.nodes[node]), ...data.things.filter(wanted).map(({ at }) => at).filter(Boolean)];
@@ -32,7 +32,7 @@ function mapPanel(panel, data) {
   const streets = add(svg, "path", { class: "streets", d: data.streets });
   const layer = add(svg, "g");
 
-  return ({ trip, seen, pointed }, side, view) => {
+  return ({ trip, seen, pointed, aim }, side, view) => {
     const size = svg.clientWidth;
     const scale = size / view.side;
     const pixel = ([x, y]) => ({ x: (x - view.left) * scale, y: (y - view.top) * scale });
@@ -45,7 +45,7 @@ function mapPanel(panel, data) {
     paint(panel, side);
     set(streets, { transform: `scale(${scale}) translate(${-view.left} ${-view.top})` });
     layer.replaceChildren();
-    data.places.forEach((_, place) => dot("mass", circles[place], circles[place].r));
+    shares.forEach((_, thing) => dot("mass", circles[thing], circles[thing].r));
     drawBarriers(layer, data, trip, seen, pixel);
     line("rest", path.slice(seen - 1));
     line("prefix", path.slice(0, seen));
@@ -53,8 +53,9 @@ function mapPanel(panel, data) {
     drawSightings(layer, data, trip, seen, circles);
     const edited = editedThings(data);
     for (const { x, y } of edited.map((thing) => circles[thing])) add(layer, "rect", { class: "edited", x: x - 6, y: y - 6, width: 12, height: 12 });
-    dot("start", path[0], 4.5);
-    dot("walker", path[seen - 1], 6);
+    const walker = path.slice(seen - 1, seen).map((point) => ({ ...point, r: 7 }));
+    for (const point of path.slice(0, 1)) dot("start", point, 4.5);
+    for (const point of walker) dot("walker", point, 6);
 
     const inView = (place) => [circles[place].x, circles[place].y].every((at) => at >= 0 && at <= size);
     const likely = ranked(shares).filter((place) => shares[place] >= NOTABLE && inView(place));
@@ -65,12 +66,13 @@ function mapPanel(panel, data) {
       text: shortened(data.things[place].name, 24) + remark(place),
       kind: place === trip.goal ? "goal" : "",
     }));
-    const obstacles = [...circles.map((circle, thing) => ({ ...circle, r: Math.max(circle.r, hasSeen(trip, thing, seen) ? 10 : 3) })), { ...path[seen - 1], r: 7 }];
+    const obstacles = [...circles.map((circle, thing) => ({ ...circle, r: Math.max(circle.r, hasSeen(trip, thing, seen) ? 10 : 3) })), ...walker];
     const barriers = data.barriers.flatMap(({ edges }) => edges.map((ends) => ends.map(pixel)));
     drawLabels(layer, labels, obstacles, [path, ...barriers], size);
 
-    const outside = sum(shares.filter((_, place) => data.places[place].at && !inView(place)));
-    const elsewhere = sum(shares.filter((_, place) => !data.places[place].at));
+    const parts = aim === "closed" ? [] : shares; // Beliefs are not parts of one whole.
+    const outside = sum(parts.filter((_, place) => data.places[place].at && !inView(place)));
+    const elsewhere = sum(parts.filter((_, place) => !data.places[place].at));
     const hints = [
       !side.shares && "No answer",
       outside >= 2 * NOTABLE && `${percent(outside, 0)} is on places off this map. Tick “All places” to see them.`,
@@ -78,4 +80,23 @@ function mapPanel(panel, data) {
     ];
     panel.querySelector(".hint").textContent = hints.filter(Boolean).join(" ");
   };
+}
+
+// A map with no trip on it, and a menu of the shares that it shows.
+function atlas(root) {
+  const data = JSON.parse(root.querySelector("script").textContent);
+  data.things = [...data.places, ...data.barriers];
+  const [menu, map] = [root.querySelector("select"), mapPanel(root.querySelector(".panel"), data)];
+
+  function draw() {
+    const shares = data.places.map((_, place) => data.layers[menu.selectedIndex].shares[place] ?? 0);
+    const points = data.places.filter(({ at }, place) => at && shares[place]).map(({ at }) => at);
+    const view = squareAround(points.length ? points : [[0, 0]], data.side / 5);
+    map({ trip: { path: [], goal: -1 }, seen: 1 }, { colour: data.colour, shares }, view);
+  }
+
+  fillMenu(menu, data.layers);
+  menu.addEventListener("input", draw);
+  addEventListener("resize", draw);
+  draw();
 }

@@ -46,9 +46,10 @@ function surprises(data, { trip, sides }) {
 
 function drawBars(bars, data, shown) {
   const { trip, sides, seen, aim, pointed } = shown;
-  const [weights, watched] = [totals(data, sides, "shares"), surprises(data, shown)];
+  const beliefs = aim === "closed";
+  const [weights, watched] = [totals(data, sides, "shares"), beliefs ? [] : surprises(data, shown)];
   const most = watched.length ? MOST_BARS_WITH_BELIEFS : MOST_BARS;
-  const needed = [trip.goal, pointed, ...editedThings(data).slice(0, 2)].filter((thing) => thing in data.places);
+  const needed = [beliefs ? -1 : trip.goal, pointed, ...editedThings(data).slice(0, 2)].filter((thing) => thing in (beliefs ? data.things : data.places));
   const listed = [...new Set([...needed, ...ranked(weights)])].slice(0, most).sort((a, b) => weights[b] - weights[a]);
   bars.replaceChildren();
   const key = add(bars, "div", { class: "key" });
@@ -58,7 +59,7 @@ function drawBars(bars, data, shown) {
     const words = `${data.things[thing].name} (${stateInWords(trip, thing, seen)})`;
     drawBarsOf(add(bars, "div", { class: "belief" }, words), sides, "closed_now", thing);
   }
-  if (watched.length) add(bars, "div", { class: "heading" }, HEADINGS[aim]);
+  if (watched.length || beliefs) add(bars, "div", { class: "heading" }, HEADINGS[aim]);
   for (const place of listed) {
     drawBarsOf(add(bars, "div", { class: rowKind(shown, place) }, thingName(data, trip, place)), sides, "shares", place);
   }

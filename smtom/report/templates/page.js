@@ -11,16 +11,31 @@ menus.forEach((menu, number) => {
   menu.addEventListener("input", show);
   show();
 });
+document.querySelectorAll(".scroll").forEach(keepFitted);
+document.querySelectorAll(".atlas").forEach(atlas);
 
 const explorerRoot = document.querySelector(".explorer");
 const trips = explorerRoot && explorer(explorerRoot, saved.explorer);
-for (const row of document.querySelectorAll("tr[data-link]")) {
-  const follow = () => trips.show(JSON.parse(row.dataset.link));
+
+function remember(more) {
+  const choices = { menus: menus.map((menu) => menu.selectedIndex), explorer: trips?.state };
+  history.replaceState({ ...history.state, ...choices, ...more }, "");
+}
+for (const event of ["change", "click", "hashchange"]) addEventListener(event, () => remember());
+
+// A row that leads to the map is a step in the browser's history, so Back returns to that row.
+const links = [...document.querySelectorAll("tr[data-link]")];
+links.forEach((row, number) => {
+  function follow() {
+    remember({ row: number });
+    history.pushState({}, "");
+    trips.show(JSON.parse(row.dataset.link));
+    remember();
+  }
   row.addEventListener("click", follow);
   row.addEventListener("keydown", ({ key }) => key === "Enter" && follow());
-}
-
-function remember() {
-  history.replaceState({ menus: menus.map((menu) => menu.selectedIndex), explorer: trips?.state }, "");
-}
-for (const event of ["change", "click", "hashchange"]) addEventListener(event, remember);
+});
+addEventListener("popstate", ({ state }) => {
+  if (state?.row !== undefined) links[state.row].focus({ preventScroll: true });
+  else if (state?.explorer) trips.change(state.explorer);
+});

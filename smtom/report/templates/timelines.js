@@ -7,7 +7,7 @@ const TRUE_MIND = { name: "true mind", colour: "#616e7c" };
 // Draws one source's columns [trip][place], and returns the function that outlines one of them.
 function drawTimeline(svg, data, trips, columns, top, { field, hover, pick }) {
   const rows = data.rowOrder.slice(0, columns[0].length); // Barriers come last, and are not desired.
-  const width = Math.min((svg.clientWidth - NAMES - 2) / trips.length, 24);
+  const width = Math.min(Math.max(svg.clientWidth - NAMES - 2, 0) / trips.length, 24);
   const height = ROW * rows.length;
   const left = (column) => NAMES + column * width;
   set(svg, { height: height + 20 });
@@ -18,8 +18,12 @@ function drawTimeline(svg, data, trips, columns, top, { field, hover, pick }) {
     rows.forEach((place, row) => {
       const value = columns[column][place];
       const cell = add(svg, "rect", { class: "cell", x: left(column), y: row * ROW, width, height: ROW, "fill-opacity": value / top });
-      cell.addEventListener("pointermove", (event) => hover(event, `${data.things[place].name}, ${trip.name}: ${shareInWords(data, field, place, value)}`));
-      cell.addEventListener("click", () => pick(column));
+      const tell = (event) => hover(event, `${data.things[place].name}, ${trip.name}: ${shareInWords(data, field, place, value)}`);
+      cell.addEventListener("pointermove", tell);
+      cell.addEventListener("click", (event) => {
+        pick(column);
+        tell(event);
+      });
     });
     if (trip.goal >= 0) add(svg, "circle", { class: "went", cx: left(column + 0.5), cy: (rows.indexOf(trip.goal) + 0.5) * ROW, r: 2.8 });
     if (trip.opens) add(svg, "path", { class: "spell", d: `M${left(column)} 0v${height}` });
@@ -35,13 +39,15 @@ function drawTimeline(svg, data, trips, columns, top, { field, hover, pick }) {
 function timelinePanels(root, data, pickTrip) {
   const [holder, tooltip] = [".timelines", ".tooltip"].map((selector) => root.querySelector(selector));
   let [drawn, outlines] = ["", []];
-  holder.addEventListener("pointerout", () => (tooltip.hidden = true));
+  // A finger leaves as soon as it has tapped, so its value stays until the next touch.
+  holder.addEventListener("pointerout", ({ pointerType }) => pointerType === "mouse" && (tooltip.hidden = true));
+  for (const event of ["pointerdown", "pointercancel"]) addEventListener(event, () => (tooltip.hidden = true));
 
   function showTooltip({ clientX, clientY }, text) {
     tooltip.hidden = false;
     tooltip.textContent = text;
     tooltip.style.left = `${Math.max(0, Math.min(clientX + 12, innerWidth - tooltip.offsetWidth - 20))}px`;
-    tooltip.style.top = `${clientY + 16}px`;
+    tooltip.style.top = `${clientY - tooltip.offsetHeight - 16}px`;
   }
 
   function redraw({ listing, sides, field }, from) {
