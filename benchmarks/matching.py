@@ -23,8 +23,9 @@ from smtom.bdi.maps.streets import Streets
 from smtom.cli import options
 from smtom.cli.printing import print_table
 from smtom.io.maps.graphml import read_graphml
+from smtom.io.traces.formats import Reading
 from smtom.io.traces.matcher import NOISE, Matcher, thin
-from smtom.io.traces.reading import read_traces
+from smtom.io.traces.reading import Tally, read_traces
 
 _ToEdges = Callable[[np.ndarray], list[int]]
 
@@ -97,7 +98,7 @@ def main(folder: Path) -> None:
     totals = {name: Counter[str]() for name in MATCHERS}
     for track in sorted(folder.iterdir()):
         streets = read_graphml(track / "map.graphml")
-        (trace,) = read_traces(track / "trace.csv", streets, Counter())
+        (trace,) = read_traces(track / "trace.csv", streets, Reading(NOISE), Tally(), pause=600)
         nodes = [streets.find(node) for node in json.loads((track / "truth.json").read_text())]
         true = Counter(streets.edges(np.array(nodes)).tolist())
         sparse = trace.metres[thin(trace.seconds[:, None], 30)]

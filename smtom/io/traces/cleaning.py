@@ -16,7 +16,7 @@ import numpy as np
 SHORTEST_JUMP = 10.0  # In multiples of the noise.
 OFTEN = 8  # So many zigzags are no chance.
 _FASTER = 2.5  # A jump is so many times the pace.
-_AROUND = 7  # The pace is a median over so many steps on either side.
+_AROUND, _QUANTILE = 7, 0.7  # The pace is this quantile of so many steps on either side.
 _TOP_SPEED, _ACCELERATION = 70.0, 1.0  # Of people: m/s, and m/s² averaged over a step.
 _MOST_RUNS = 12  # That are left out in a row.
 _FEW, _SEVERAL, _BRIEF = 3, 10, 120.0  # Fixes, fixes and seconds, at an end of a recording.
@@ -31,6 +31,7 @@ class _Jump(NamedTuple):
         pace: the usual m/s around it.
         possible: whether a vehicle could have made it, starting at that pace.
         steady: it is possible, and a step beside it has about its direction and speed.
+        like_last, like_next: it is possible, and that step is not much slower.
     """
 
     fix: int
@@ -39,6 +40,8 @@ class _Jump(NamedTuple):
     pace: float
     possible: bool
     steady: bool
+    like_last: bool
+    like_next: bool
 
 
 def wild_fixes(seconds: np.ndarray, metres: np.ndarray, noise: float, pause: float) -> np.ndarray:
@@ -87,22 +90,26 @@ def _jumps(seconds: np.ndarray, metres: np.ndarray, shortest: float, pause: floa
     steps, took = np.diff(metres, axis=0), np.diff(seconds).clip(min=1.0)
     length, last = np.hypot(*steps.T), len(seconds) - 1
     long = np.flatnonzero((length > shortest) & (took < pause))
+    if not len(long):
+        return []
     # A speed is taken over one, two and three steps. The least is not raised by a wild fix.
-    around = (long[:, None] + np.arange(-_AROUND, _AROUND + 1))[..., None]
-    around = (last - 1 - np.abs(last - 1 - np.abs(around))).clip(min=0)  # Mirrored at the ends.
+    width = min(2 * _AROUND + 1, last)
+    around = ((long - _AROUND).clip(0, last - width)[:, None] + np.arange(width))[..., None]
     later = (around + np.arange(1, 4)).clip(max=last)
     apart = np.linalg.norm(metres[later] - metres[around], axis=-1)
-    pace = np.median((apart / (seconds[later] - seconds[around]).clip(min=1.0)).min(-1), axis=-1)
+    speed = (apart / (seconds[later] - seconds[around]).clip(min=1.0)).min(axis=-1)
+    pace = np.sort(speed)[:, int(_QUANTILE * (width - 1))]
 
     is_jump = length[long] > _FASTER * pace * took[long]
     fix, pace = long[is_jump], pace[is_jump]
     fastest = np.minimum(pace + _ACCELERATION * took[fix], np.maximum(_TOP_SPEED, pace))
     possible = length[fix] <= shortest + fastest * took[fix]
-    velocity = np.vstack([[0, 0], steps / took[:, None], [0, 0]]) if len(fix) else steps[:0]
+    velocity = np.vstack([[0, 0], steps / took[:, None], [0, 0]])
     own, beside = velocity[fix + 1], velocity[[fix, fix + 2]]
     speeds = np.maximum(np.hypot(*own.T), np.linalg.norm(beside, axis=-1))
     steady = possible & (np.linalg.norm(beside - own, axis=-1) < 0.75 * speeds).any(axis=0)
-    columns = fix, length[fix], took[fix], pace, possible, steady
+    alike = possible & (np.hypot(*own.T) < _FASTER * np.linalg.norm(beside, axis=-1))
+    columns = fix, length[fix], took[fix], pace, possible, steady, *alike
     return [*map(_Jump, *(column.tolist() for column in columns))]
 
 
@@ -146,28 +153,44 @@ class _Runs:
             return 1
         out, back = self._jumps[before], self._jumps[run - 1]
         is_visit = self._seconds[back.fix] - self._seconds[out.fix + 1] >= self._pause
-        if (out.steady and back.steady) or (is_visit and (out.possible or back.possible)):
+        is_driven = (out.steady and back.steady) or out.like_last or back.like_next
+        if is_driven or (is_visit and (out.possible or back.possible)):
             return None
         direct = math.dist(self._metres[out.fix], self._metres[back.fix + 1])
+        comes_back = direct < min(out.metres, back.metres)
+        may_be_real = out.possible or back.possible or not comes_back
+        if may_be_real and self._is_journey(range(before + 1, run)):
+            return None
         took = self._seconds[back.fix + 1] - self._seconds[out.fix]
         if direct <= max(self._shortest, _FASTER * max(out.pace, back.pace) * took):
             return 0 if direct < out.metres + back.metres else None
-        return 1 if direct < min(out.metres, back.metres) else None
+        return 1 if comes_back else None
 
     def _may_begin(self, run: int) -> bool:
         """A receiver may repeat the position that it remembers for some minutes."""
-        stray = slice(self.starts[0], self.starts[run])
-        return run == 0 or (run <= _SEVERAL and self._is_stray(stray, run - 1, self._pause))
+        if run == 0:
+            return True
+        jump = self._jumps[run - 1]
+        return not jump.like_next and self._is_stray(range(run), jump, self._pause)
 
     def _may_end(self, run: int) -> bool:
-        stray, after = slice(self.starts[run + 1], self.starts[-1]), len(self._jumps) - run
-        return after == 0 or (after <= _SEVERAL and self._is_stray(stray, run, _BRIEF))
+        if run == len(self._jumps):
+            return True
+        jump, after = self._jumps[run], range(run + 1, len(self._jumps) + 1)
+        return not jump.like_last and self._is_stray(after, jump, _BRIEF)
 
-    def _is_stray(self, fixes: slice, number: int, longest: float) -> bool:
-        """Whether the fixes at an end of the recording, beyond a jump, may be left out."""
-        jump, count = self._jumps[number], fixes.stop - fixes.start
+    def _is_stray(self, runs: range, jump: _Jump, longest: float) -> bool:
+        """Whether the runs at an end of the recording, beyond a jump, may be left out."""
+        first, end = self.starts[runs.start], self.starts[runs.stop]
         if jump.possible:
-            return count <= _FEW and jump.seconds <= _BRIEF and not jump.steady
-        lasted = self._seconds[fixes.stop - 1] - self._seconds[fixes.start]
-        is_still = extent(self._metres[fixes]) < self._shortest
-        return count <= _SEVERAL or (is_still and lasted < longest)
+            return end - first <= _FEW and jump.seconds <= _BRIEF and not jump.steady
+        is_brief = (
+            end - first <= _SEVERAL or self._seconds[end - 1] - self._seconds[first] < longest
+        )
+        return is_brief and len(runs) <= _MOST_RUNS and not self._is_journey(runs)
+
+    def _is_journey(self, runs: range) -> bool:
+        """Whether some runs hold more than a few fixes, and move along without jumping."""
+        bounds = self.starts[runs.start : runs.stop + 1]
+        moves = (extent(self._metres[a:b]) >= self._shortest for a, b in pairwise(bounds))
+        return bounds[-1] - bounds[0] > _FEW and any(moves)

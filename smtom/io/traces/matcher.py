@@ -30,13 +30,13 @@ _REACH = 10.0  # A fix that is more σ than this from every street is off the ma
 _STATES = 12  # The most edges that one fix may lie on.
 _PIECE = 20.0  # Metres. Edges are indexed in straight pieces no longer than this.
 _NEAREST_PIECES = 48
-_BETA, _BETA_PER_METRE = 10.0, 0.1  # β grows with the straight line, as routes wind more.
-_U_TURN = 3.0  # The cost of going back along the same street.
-_OUTLIER = 10.0  # That of passing over a fix, as any number at either end may be.
+_BETA, _BETA_PER_METRE = 4.0, 0.3  # β grows with the straight line, as routes wind more.
+_U_TURN = 6.0  # The cost of going back along the same street.
+_OUTLIER = 8.0  # That of passing over a fix, as any number at either end may be.
 _LAGS = 2  # A move passes over fewer fixes than this.
 _BREAK = 100.0  # That of starting afresh, where no likely route joins two fixes.
 _BRIDGE = 1000.0  # The metres of detour that may join them all the same.
-_WINDOW = 7  # Fixes, against whose median a wild one stands out.
+_WINDOW = 7  # Fixes, whose median steadies the one in their middle.
 _WRONG_WAY = 1.0  # The cost of a fix against a one-way street, where that is allowed.
 _CLEARLY = 15.0  # The cost that going against one must save, beyond 1 for each fix.
 _ASTRAY = 5.0  # The σ from the wrong way, beyond which the right way is another route.
@@ -271,7 +271,7 @@ def thin(metres: np.ndarray, apart: float) -> list[int]:
 
 
 def _steadied(metres: np.ndarray, noise: float) -> np.ndarray:
-    """Fixes [fix, 2] without the wild ones, and without the jitter of standing still.
+    """Fixes [fix, 2] without the jitter of standing still.
 
     Each is set against the median of those around it, which for steady motion is the fix itself.
     """
@@ -280,7 +280,7 @@ def _steadied(metres: np.ndarray, noise: float) -> np.ndarray:
     steps = np.linalg.norm(np.diff(metres, axis=0, prepend=metres[:1]), axis=1)
     pace = median_filter(steps[:, None], size=(2 * _WINDOW + 1, 1), mode="mirror")[:, 0]
     jitter = (away < 5 * noise) & (pace < 3 * noise)
-    return np.where(jitter[:, None], middle, metres)[away <= _REACH * noise + 3 * pace]
+    return np.where(jitter[:, None], middle, metres)
 
 
 def _worst_stretch(costs: np.ndarray) -> float:
