@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -20,6 +21,7 @@ from smtom.btom.engines import (
     attribute_known,
     choose_engine,
     has_closed_form,
+    known_agrees_on,
     no_mind,
     stacked,
     trip_evidence,
@@ -31,6 +33,7 @@ from smtom.randomness import threads
 PARTICLES = 1000
 CHAINS = 2
 MOST_PARTICLES = 200_000
+_RECHECK = 1.1  # How much a watched log grows between two checks of the fast engine on it.
 
 
 class ChainResult(NamedTuple):
@@ -55,7 +58,7 @@ class Posterior:
         chains: independent runs of the sampler, which are averaged.
         engine: "general" takes every density from the program. "fast" uses the structure of the
             paper's world, and refuses any other. "auto" is "fast" wherever that gives the
-            program's own density.
+            program's own density, both on simulated trips and on those that it is asked about.
     """
 
     name: ClassVar[str] = "posterior"
@@ -93,16 +96,22 @@ class Posterior:
         """The same for someone who watches each trip from its start."""
         return replace(self, world=watched(self.world)) if self.world.moment.needs_length else self
 
-    def chain(self, trips: Trips, number: int) -> Chain:
-        """One of the runs of the sampler, before its first trip."""
-        engine = ENGINES[self.engine_used]
-        return engine(self.world, trips, particles=self.particles, seed=self.seed, chain=number)
+    def engine_for(self, trips: Trips) -> str:
+        """The engine that answers for one agent. The fast one is first checked on its trips."""
+        if self.engine_used == "general":
+            return "general"
+        return choose_engine(self.world, self.engine, trips)
+
+    def chain(self, trips: Trips, number: int, engine: str | None = None) -> Chain:
+        """One of the runs of the sampler, before its first trip, by `engine_for` unless told."""
+        kind = ENGINES[engine or self.engine_for(trips)]
+        return kind(self.world, trips, particles=self.particles, seed=self.seed, chain=number)
 
     def __call__(
         self, trips: Trips, seen: np.ndarray, *, now: bool = False, hindsight: bool = False
     ) -> Attribution:
         require_trips(trips, self.world.places)
-        if self._is_closed_form:
+        if self._is_closed_form and known_agrees_on(self.world, trips):
             with threads(1):
                 return attribute_known(self.world, trips, seen, now=now, hindsight=hindsight)
         found = []
@@ -137,11 +146,12 @@ class Posterior:
         return _Chains(self, now)
 
 
-def chains_of(posterior: Posterior, trips: Trips) -> Iterator[Chain]:
+def chains_of(posterior: Posterior, trips: Trips, engine: str | None = None) -> Iterator[Chain]:
     """An agent's chains, which share their `prefixes`. One that is exact is the only one."""
     prefixes: dict[tuple[bytes, bytes], np.ndarray] = {}
+    engine = engine or posterior.engine_for(trips)
     for number in range(posterior.chains):
-        chain = posterior.chain(trips, number)
+        chain = posterior.chain(trips, number, engine)
         chain.prefixes = prefixes
         yield chain
         if chain.exact:
@@ -155,15 +165,26 @@ class _Chains:
         self._posterior, self._now = posterior, now
         self._chains: list[Chain] = []
         self._before: list[Means] = []
+        self._engine, self._checked = "", 0  # And how many trips it has been checked on.
 
     def begin(self, trips: Trips) -> None:
-        if not self._chains:
-            self._chains = list(chains_of(self._posterior, trips))
         with threads(1):
+            if len(trips) >= _RECHECK * self._checked:
+                self._choose_engine(trips)
             for chain in self._chains:
                 chain.trips = trips
                 chain.enter(len(trips) - 1)
             self._before = [chain.before() for chain in self._chains]
+
+    def _choose_engine(self, trips: Trips) -> None:
+        """Start the chains, or start them again if the fast engine fails on the log so far."""
+        if (engine := self._posterior.engine_for(trips)) != self._engine:
+            chains = list(chains_of(self._posterior, trips, engine))
+            for chain, trip in product(chains, range(len(trips) - 1)):
+                chain.enter(trip)
+                chain.observe(trip)
+            self._engine, self._chains = engine, chains
+        self._checked = len(trips)
 
     def look(self, trips: Trips) -> Attribution:
         trip, seen, found = len(trips) - 1, np.array([[len(trips.paths[-1])]]), []
@@ -239,10 +260,16 @@ def _error(name: str, by_chain: np.ndarray, within: Means, axes: int) -> np.ndar
     estimates = [sampling_error(by_chain)]
     if name in within:
         estimates.append(np.linalg.norm(within[name], axis=0) / len(by_chain))
-    errors = np.stack(estimates)
-    errors = errors.reshape(*errors.shape[: 1 + axes], -1)
-    is_share = name in ("goal", "intention", "desire")
-    return (errors.sum(-1) / 2 if is_share else errors.mean(-1)).max(0)
+    return distance(name, np.stack(estimates), 1 + axes).max(0)
+
+
+def distance(name: str, gaps: np.ndarray, axes: int) -> np.ndarray:
+    """A field's absolute differences as one number each, on their first axes.
+
+    It is the total variation for goals, intentions and desires, and otherwise the mean.
+    """
+    gaps = gaps.reshape(*gaps.shape[:axes], -1)
+    return gaps.sum(-1) / 2 if name in ("goal", "intention", "desire") else gaps.mean(-1)
 
 
 def _shares(chances: np.ndarray) -> np.ndarray:

@@ -18,10 +18,12 @@ from smtom.bdi.watching import watching
 from smtom.bdi.world import World
 from smtom.btom.engines import Minds, Weighing, condition_on_prefix, stacked
 from smtom.btom.posterior import ChainResult, Posterior, pooled
+from smtom.evaluation.pilot import far_apart, pilot_of
 from smtom.randomness import seeded, threads
 
 HIGHEST_K_HAT = 0.7  # Beyond it, smoothed weights converge too slowly to rely on.
 _WORST_K_HAT = 99.0  # Reported for a tail that cannot be fitted, since JSON has no infinity.
+_FEWEST = 5  # Weights, that a tail can be fitted to.
 _LEAST_ESS = 0.02  # Of the draws. So few can have a light tail and still say little.
 
 
@@ -29,7 +31,7 @@ class Weights(NamedTuple):
     """Pareto-smoothed importance weights."""
 
     weight: Tensor  # [draw] summing to one
-    khat: float  # The shape of their tail; infinite if too few are positive to tell.
+    khat: float  # The shape of their tail; infinite if it is too short to fit, and 0 if tied.
 
     @property
     def ess(self) -> float:
@@ -45,14 +47,14 @@ def smoothed(log_weight: Tensor) -> Weights:
     size = int(np.ceil(min(draws / 5, 3 * np.sqrt(draws))))
     weight = (log_weight - log_weight.max()).exp()
     largest, order = weight.topk(size + 1)
-    cutoff, excess = largest[-1], (largest[:-1] - largest[-1]).flip(0)
-    if cutoff == 0 or size < 5:
-        return Weights(weight / weight.sum(), np.inf)
-    if excess[size // 4] < 1e-9 * cutoff:  # Much of the tail is tied, as where the mind is finite.
-        return Weights(weight / weight.sum(), 0.0)
-    khat, scale = fit_generalized_pareto(excess)
-    tail = genpareto.ppf((np.arange(size) + 0.5) / size, khat, scale=scale)
-    weight[order[:-1].flip(0)] = (cutoff + torch.from_numpy(tail)).clamp(max=1)
+    cutoff, above = largest[-1], largest[:-1] > largest[-1] * (1 + 1e-9)
+    excess, khat = (largest[:-1] - cutoff)[above].flip(0), 0.0
+    if size < _FEWEST or 0 < len(excess) < _FEWEST:
+        khat = np.inf
+    elif len(excess.log().round(decimals=6).unique()) >= _FEWEST:  # Or else the mind is finite.
+        khat, scale = fit_generalized_pareto(excess)
+        tail = genpareto.ppf((np.arange(len(excess)) + 0.5) / len(excess), khat, scale=scale)
+        weight[order[:-1][above].flip(0)] = (cutoff + torch.from_numpy(tail)).clamp(max=1)
     return Weights(weight / weight.sum(), khat)
 
 
@@ -61,7 +63,8 @@ class Corrected:
     """An observer that weights a run's draws by the program's density, before each trip.
 
     Beliefs that can be listed are summed out, and others are drawn from the guide. Its extras are
-    `ess`, `khat`, and `answered_by`: "guide", or "sampler" where the weights failed.
+    `ess`, `khat`, and `answered_by`: "guide", or "sampler" where the weights failed, or where a
+    small run of the sampler gives another answer.
 
     Attributes:
         posterior: the sampler to fall back on. Its `particles` are the number of draws too.
@@ -98,11 +101,19 @@ class Corrected:
                 minds, log_weight = self._weighted(proposal.before(trip), weighing)
                 weights.append(smoothed(log_weight))
                 minds = minds._replace(weight=minds.weight * weights[-1].weight)
-                before.append(minds.means(self.world))
+                before.append(minds.means(self.world, errors=True))
                 rollouts, cuts = self.posterior.particles, seen[trip]
                 during.append(
                     condition_on_prefix(
-                        self.world, minds, trips, trip, cuts, rollouts=rollouts, key=key, now=now
+                        self.world,
+                        minds,
+                        trips,
+                        trip,
+                        cuts,
+                        rollouts=rollouts,
+                        key=key,
+                        now=now,
+                        sampled=True,
                     )
                 )
         log_evidence = np.stack([one.log_evidence for one in during])
@@ -111,6 +122,9 @@ class Corrected:
 
         ess, khat = np.array([(own.ess, own.khat) for own in weights]).T
         failed = (khat > HIGHEST_K_HAT) | (ess < _LEAST_ESS) | np.isneginf(log_evidence).any(1)
+        collapsed = np.stack([one.unevenness for one in during]) * self.posterior.particles
+        failed |= (collapsed * _LEAST_ESS > 1).any(1)
+        failed |= _contradicted(found, pilot_of(self.posterior)(trips, seen, now=now))
         if failed.any():
             rows = np.flatnonzero(failed)
             early = np.arange(rows[-1] + 1)
@@ -131,11 +145,23 @@ class Corrected:
         return minds, drawn.log_ratio + log_likelihood
 
 
-def _copy_rows(source: Attribution, target: Attribution, rows: np.ndarray) -> None:
-    def arrays(one: Attribution) -> dict[str, np.ndarray | None]:
-        now = {f"{name}_now": values for name, values in one.now.items()}
-        return {"goal": one.goal, "closed": one.closed, "desire": one.desire, **one.traits, **now}
+def _contradicted(found: Attribution, pilot: Attribution) -> np.ndarray:
+    """[trip] whether any field differs by more than the two Monte Carlo errors allow."""
+    theirs, apart = _arrays(pilot), []
+    for name, ours in _arrays(found).items():
+        field = "intention" if name == "intention_now" else name
+        error = np.hypot(found.extras[f"{field}_error"], pilot.extras[f"{field}_error"])
+        apart.append(far_apart(name.removesuffix("_now"), ours, theirs[name], error))
+    return np.any(apart, axis=0)
 
-    exact = arrays(source)
-    for name, values in arrays(target).items():
-        values[rows] = exact[name][rows]  # type: ignore[index]
+
+def _copy_rows(source: Attribution, target: Attribution, rows: np.ndarray) -> None:
+    exact = _arrays(source)
+    for name, values in _arrays(target).items():
+        values[rows] = exact[name][rows]
+
+
+def _arrays(one: Attribution) -> dict[str, np.ndarray]:
+    assert one.closed is not None and one.desire is not None  # noqa: PT018
+    now = {f"{name}_now": values for name, values in one.now.items()}
+    return {"goal": one.goal, "closed": one.closed, "desire": one.desire, **one.traits, **now}

@@ -6,9 +6,11 @@ import torch
 from smtom.amortized.guide.program import Proposed
 from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Trips
+from smtom.bdi.traits import summary
 from smtom.btom.engines import MindDraws
-from smtom.btom.posterior import Posterior
+from smtom.btom.posterior import Posterior, distance
 from smtom.evaluation.corrected import HIGHEST_K_HAT, smoothed
+from smtom.evaluation.pilot import far_apart, pilot_of
 from smtom.randomness import seeded, threads
 
 _LEAST_ROUNDS, _MOST_ROUNDS = 4, 16  # For a chain. Each proposes as many draws as are wanted.
@@ -51,7 +53,22 @@ def resampled_draws(run: Run, posterior: Posterior, trips: Trips) -> list[MindDr
         sites = {name: torch.cat([p.sites[name] for p in parts])[kept] for name in drawn.sites}
         desire = torch.cat([part.desire for part in parts])[kept]
         chains.append(MindDraws(sites, desire, torch.cat([part.belief for part in parts])[kept]))
-    return chains
+    return None if _contradicted(posterior, trips, chains[0]) else chains
+
+
+def _contradicted(posterior: Posterior, trips: Trips, draws: MindDraws) -> bool:
+    """Whether a small run of the sampler finds another mind than the draws' mean."""
+    pilot = pilot_of(posterior)(trips, np.ones((len(trips), 1), np.int64), hindsight=True)
+    values = {"closed": 1 - draws.belief.double(), "desire": draws.desire}
+    values |= {n: summary(prior, draws.sites[n]) for n, prior in posterior.world.traits.items()}
+    for name, own in values.items():
+        theirs = pilot.hindsight[name]
+        mean, spread = (np.broadcast_to(v.numpy(), theirs.shape) for v in (own.mean(0), own.std(0)))
+        ours = distance(name, spread * np.sqrt(2 / len(own)), 1)  # Resampling adds as much again.
+        error = np.hypot(ours, pilot.extras[f"{name}_hindsight_error"])
+        if far_apart(name, mean, theirs, error).any():
+            return True
+    return False
 
 
 def _as_draws(run: Run, drawn: Proposed) -> MindDraws:

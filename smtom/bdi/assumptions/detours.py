@@ -1,14 +1,19 @@
 """A step planner on the map without the barriers that an agent believes shut."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from smtom.bdi.assumptions.step_planners import StepPlanner
 from smtom.bdi.facts import Facts
 from smtom.errors import UnsupportedError
 
-MOST_NUMBERS = 200_000_000  # In the tables of all the sets of shut barriers that have been met.
+MOST_NUMBERS = 150_000_000  # In the tables of all the sets of shut barriers that have been met.
+_MOST_ONE_BY_ONE = 10_000  # Sets, for a planner that takes several milliseconds for each.
+_CHUNK = 1_000_000  # Numbers in the tables that are made together.
 
 
 class Detours:
@@ -17,6 +22,7 @@ class Detours:
     Attributes:
         log_probs: [set, place, edge + 1] log P(edge | the node it leaves, goal); −inf for edge -1.
         reachable: [set, node, place].
+        room: how many sets it can hold.
     """
 
     def __init__(self, planner: StepPlanner) -> None:
@@ -24,25 +30,44 @@ class Detours:
         places = planner.places
         self.log_probs = torch.empty(1, len(places), len(places.streets.lengths) + 1).double()
         self.reachable = np.empty((1, len(places.streets), len(places)), bool)
+        self.room = MOST_NUMBERS // self.log_probs[0].numel()
+        if not planner.plans_many_maps:
+            self.room = min(self.room, _MOST_ONE_BY_ONE)
+
+    def make_room(self) -> None:
+        """Forget the tables if they take over half the room. No set's number may be in use."""
+        if 2 * len(self._sets) > self.room:
+            self._sets.clear()
+
+    def too_many(self) -> UnsupportedError:
+        """The refusal of more sets than there is room for."""
+        return UnsupportedError(
+            f"These {len(self._planner.places.barriers)} barriers can be believed shut in too many "
+            f"ways: the planner needs a table for each, and has room for {self.room:,}. Use at "
+            f"most {int(math.log2(max(self.room, 1)))} barriers (one may shut several edges), or "
+            "list the beliefs in a catalogue."
+        )
 
     def index(self, belief: np.ndarray) -> np.ndarray:
         """[...] the set for each belief [..., thing]. Read the tables after this, as they grow."""
         shut = belief[..., len(self._planner.places) :] == 0
         if not shut.shape[-1]:
-            return np.full(shut.shape[:-1], self._number(np.zeros(0, bool)))
+            return np.full(shut.shape[:-1], self._numbers(np.zeros((1, 0), bool))[0])
         rows = np.ascontiguousarray(shut).reshape(-1, shut.shape[-1])
         keys = rows.view(f"V{rows.shape[1]}")[:, 0]
         _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-        numbers = np.array([self._number(row) for row in rows[first]], int)
-        return numbers[which].reshape(shut.shape[:-1])
+        return self._numbers(rows[first])[which].reshape(shut.shape[:-1])
 
     def exit_log_probs(
         self, shut: np.ndarray, node: np.ndarray, goal: np.ndarray, facts: Facts
     ) -> Tensor:
         """[..., exit] the planner's `exit_log_probs`, with the sets [...] of barriers shut."""
-        exits, goals = torch.tensor(self._planner.places.streets.exits[node]), torch.tensor(goal)
-        shared = self.log_probs[torch.tensor(shut)[..., None], goals[..., None], exits]
-        return self._planner.adjusted(shared, exits, goals, facts.only(self._planner.keywords))
+        planner, exits = self._planner, self._planner.places.streets.exits[node]
+        at = shut[..., None], goal[..., None], exits
+        if not (planner.keywords or self.log_probs.requires_grad):  # A rollout's inner loop.
+            return torch.from_numpy(self.log_probs.numpy()[at])
+        shared, read = self.log_probs[tuple(map(torch.tensor, at))], facts.only(planner.keywords)
+        return planner.adjusted(shared, torch.tensor(exits), torch.tensor(goal), read)
 
     def steps_given(self, shut: np.ndarray, path: np.ndarray, facts: Facts) -> Tensor:
         """[..., place, step] log P(each step of a path | goal), for sets and facts [...]."""
@@ -54,22 +79,25 @@ class Detours:
         read = facts.only(planner.keywords).unsqueezed(2)
         return planner.steps_taken(path, self.exit_log_probs(shut, path[:-1], goals, read))
 
-    def _number(self, shut: np.ndarray) -> int:
-        if shut.tobytes() in self._sets:
-            return self._sets[shut.tobytes()]
-        number, places = len(self._sets), self._planner.places
-        if (number + 1) * self.log_probs[0].numel() > MOST_NUMBERS:
-            raise UnsupportedError(
-                f"Agents believe over {number:,} different sets of barriers shut, and the planner "
-                "needs a table for each. Use fewer barriers, or a catalogue of beliefs."
+    def _numbers(self, shut: np.ndarray) -> np.ndarray:
+        """[set] the numbers of distinct sets [set, barrier]."""
+        keys = [row.tobytes() for row in shut]
+        if new := [row for row, key in enumerate(keys) if key not in self._sets]:
+            self._grow(len(self._sets) + len(new))
+            size, blocks = max(1, _CHUNK // self.log_probs[0].numel()), self._planner.places.blocks
+            for rows in (new[first : first + size] for first in range(0, len(new), size)):
+                at = slice(len(self._sets), len(self._sets) + len(rows))
+                log_probs, self.reachable[at] = self._planner.on_maps(~(shut[rows] @ blocks))
+                self.log_probs[at] = pad(log_probs, (0, 1), value=-torch.inf)
+                self._sets |= {keys[row]: number for number, row in enumerate(rows, at.start)}
+        return np.array([self._sets[key] for key in keys], int)
+
+    def _grow(self, needed: int) -> None:
+        if needed > self.room:
+            raise self.too_many()
+        if needed > (held := len(self.log_probs)):
+            more = min(max(needed, 2 * held), self.room) - held
+            self.log_probs = torch.cat(
+                [self.log_probs, self.log_probs.new_empty(more, *self.log_probs.shape[1:])]
             )
-        if number == len(self.log_probs):
-            self.log_probs = torch.cat([self.log_probs, torch.empty_like(self.log_probs)])
-            self.reachable = np.concatenate([self.reachable, np.empty_like(self.reachable)])
-        kept = ~places.blocks[shut].any(0)
-        planner = self._planner.bind(places.with_edges(kept)) if shut.any() else self._planner
-        self.log_probs[number] = -np.inf
-        self.log_probs[number, :, torch.from_numpy(np.flatnonzero(kept))] = planner.step_log_probs
-        self.reachable[number] = planner.reachable()
-        self._sets[shut.tobytes()] = number
-        return number
+            self.reachable = np.pad(self.reachable, ((0, more), (0, 0), (0, 0)))

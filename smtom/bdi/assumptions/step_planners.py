@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy.optimize import nnls
 from scipy.sparse import csc_array, csr_array, eye_array
-from scipy.sparse.csgraph import breadth_first_order
+from scipy.sparse.csgraph import breadth_first_order, dijkstra
 from scipy.sparse.linalg import splu
 from torch import Tensor
 from torch.nn.functional import pad
@@ -36,6 +36,7 @@ from smtom.errors import SmtomError, UnsupportedError
 _RATES = np.append(0.0, np.geomspace(2e-5, 12.0, 30))
 _REMAINING = np.unique(np.rint(np.geomspace(1, LONGEST_ROUTE + 1, 200))).astype(int) - 1
 _TOLERANCE = 1e-3  # The largest relative error of that sum.
+_SHORTEST_WAY = ("step_logits", "step_log_probs", "reachable")  # What a subclass may change.
 
 
 class StepPlanner(Planner):
@@ -55,6 +56,21 @@ class StepPlanner(Planner):
         self.require_pure("step_logits", 0)
         reachable = self.reachable()
         return torch.stack([self._towards(*each) for each in enumerate(reachable.T)])
+
+    @property
+    def plans_many_maps(self) -> bool:
+        """Whether `on_maps` is much faster than planning on each map by itself."""
+        return False
+
+    def on_maps(self, kept: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        """`step_log_probs` and `reachable` [map, ...] on maps with only some edges [map, edge]."""
+        tables = torch.full((len(kept), len(self.places), kept.shape[1]), -torch.inf).double()
+        reachable = []
+        for number, edges in enumerate(kept):
+            planner = self if edges.all() else self.bind(self.places.with_edges(edges))
+            tables[number, :, torch.from_numpy(np.flatnonzero(edges))] = planner.step_log_probs
+            reachable.append(planner.reachable())
+        return tables, np.stack(reachable)
 
     def _towards(self, goal: int, reachable: np.ndarray) -> Tensor:
         """[edge] one goal's `step_log_probs`, given whether each node reaches it."""
@@ -249,3 +265,33 @@ class Stepwise(StepPlanner):
         way = streets.lengths + self.places.distance[streets.targets, goal]
         # The planner excludes what is out of reach, and an infinity would spoil the gradient.
         return divided(-np.nan_to_num(way, posinf=0.0), self.temperature)
+
+    @property
+    def plans_many_maps(self) -> bool:
+        own = (getattr(type(self), name) is getattr(Stepwise, name) for name in _SHORTEST_WAY)
+        return all(own) and not self.places.has_areas
+
+    def on_maps(self, kept: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        if not self.plans_many_maps:
+            return super().on_maps(kept)
+        # The maps lie side by side in one graph, so one search for each place serves them all.
+        streets, nodes = self.places.streets, self.places.nodes
+        which, edge = np.nonzero(kept)
+        size, first = len(kept) * len(streets), np.arange(len(kept)) * len(streets)
+        ends = (first[which] + own[edge] for own in (streets.targets, streets.sources))
+        back = csr_array(
+            (streets.lengths[edge], tuple(e.astype(np.int32) for e in ends)), (size, size)
+        )
+        distance = np.stack([dijkstra(back, indices=first + n, min_only=True) for n in nodes])
+        distance = distance.reshape(len(nodes), len(kept), -1).swapaxes(0, 1)  # [map, place, node]
+
+        way = streets.lengths + distance[..., streets.targets]
+        usable = kept[:, None] & np.isfinite(way) & (streets.sources != nodes[:, None])
+        detour = np.subtract(way, distance[..., streets.sources], np.zeros_like(way), where=usable)
+        logits, open_to = torch.as_tensor(divided(-detour, self.temperature)), torch.tensor(usable)
+        sources = torch.from_numpy(streets.sources).long()
+        totals = logits.new_zeros(distance.shape).index_add(2, sources, logits.exp() * open_to)
+        log_probs = torch.where(
+            open_to, logits - totals.clamp(min=1e-300).log()[..., sources], -torch.inf
+        )
+        return log_probs, np.isfinite(distance).swapaxes(1, 2)

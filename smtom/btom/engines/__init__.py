@@ -24,7 +24,7 @@ from smtom.btom.engines.minds import (
     mean_choice,
     stacked,
 )
-from smtom.btom.engines.scope import fast_gap, general_log_density
+from smtom.btom.engines.scope import fast_gap, general_log_density, known_agrees_on
 from smtom.btom.engines.selection import ENGINES, choose_engine, has_closed_form
 
 __all__ = [
@@ -49,6 +49,7 @@ __all__ = [
     "forecasts",
     "general_log_density",
     "has_closed_form",
+    "known_agrees_on",
     "last_goals",
     "log_joint",
     "mean_choice",

@@ -86,7 +86,7 @@ class Weighing:
 
     def __init__(self, world: World, trips: Trips, draws: int, engine: str) -> None:
         self._world, self._trips = world, trips
-        fast = engine != "general" and objection_to_fast(world) is None
+        fast = engine != "general" and objection_to_fast(world, trips) is None
         self._listed = beliefs_of(world, draws) if fast and world.listed_beliefs else None
 
     def needs_beliefs(self, mind: Facts) -> bool:

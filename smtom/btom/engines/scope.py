@@ -1,15 +1,21 @@
-"""Whether the fast engine may answer for a world: by its structure, and by its density."""
+"""Whether a shortcut may answer: by the world's structure, and by its density on the log."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from smtom.bdi.assumptions.desires import DirichletDesires
+from smtom.bdi.assumptions.options import pick
 from smtom.bdi.assumptions.route_planners import RoutePlanner
 from smtom.bdi.assumptions.step_planners import Stepwise
+from smtom.bdi.conditioned import observed_mind
 from smtom.bdi.logs import Agent, Trips
 from smtom.bdi.logspace import log_sum
 from smtom.bdi.simulate import draw, on_its_own
 from smtom.bdi.world import World
+from smtom.btom.engines.choices import ListedMinds, blocks
+from smtom.btom.engines.enumeration import Enumeration, finite_values
 from smtom.btom.engines.evidence import route_log_prob
 from smtom.btom.engines.fast.limits import OutOfScope, require_whole
 from smtom.btom.engines.fast.sampled import SampledBeliefs
@@ -18,21 +24,23 @@ from smtom.btom.engines.fast.spells import log_prior
 from smtom.btom.engines.general.forward import Forward
 from smtom.btom.engines.general.prior import MindPrior
 from smtom.btom.preferences import Preferences
-from smtom.errors import SmtomError, UnsupportedError
+from smtom.errors import ImpossibleTripError, SmtomError, UnsupportedError
 from smtom.randomness import seeded, stream, threads
 
 _AGENTS, _SPELLS, _MINDS = 2, (3, 2), 3  # On which the densities are compared.
 _TOLERANCE = 1e-6  # Nats.
+_EVERY = 32  # Trips, of which the closed form is checked on one.
 
 
-def fast_gap(world: World) -> tuple[str | None, float]:
+def fast_gap(world: World, trips: Trips | None = None) -> tuple[str | None, float]:
     """What the fast engine does not cover, in words; or else how far off its log density is.
 
-    A gap that is only rounding is zero.
+    The densities are compared on an agent's trips, or else on a few simulated ones. A gap that is
+    only rounding is zero.
     """
     try:
         cause = _beyond_structure(world)
-        gap = 0.0 if cause else _density_gap(world)
+        gap = 0.0 if cause else _density_gap(world) if trips is None else _gap_on(world, trips)
     except OutOfScope as error:
         return error.cause, 0.0
     return cause, gap if gap > _TOLERANCE else 0.0
@@ -88,8 +96,100 @@ def _density_gap(world: World) -> float:
         for agent in _simulated(world):
             x = Preferences(world, 1.0).sample(_MINDS, stream("fast or not", agent.trips.agent))
             ours, theirs = _log_densities(world, prior, program, x, agent)
-            gaps += (ours - theirs).abs().where(ours != theirs, 0.0).nan_to_num(np.inf).tolist()
+            gaps.append(_gap(ours, theirs))
     return max(gaps)
+
+
+def _gap_on(world: World, trips: Trips) -> float:
+    """The same for the likelihood of one agent's trips, under a mind of each character."""
+    with seeded("fast or not"), threads(1), torch.no_grad(), on_its_own():
+        prior, character = Preferences(world, 1.0), torch.arange(len(world.characters))
+        x, last = prior.sample(len(character), stream("fast or not")), len(trips) - 1
+        sites = {"character": character, **prior.sites(x)}
+        with Enumeration(1, rank=1, given=sites, scoring=False):
+            mind = observed_mind(world)
+        first = _opening_beliefs(world, trips, len(x))
+        forward = Forward(world, mind, _as_sites(trips, first)).through(trips, range(last))
+        gaps = []
+        for own in _endings(world, trips):
+            theirs = torch.stack(forward.copy().through(own, range(last, last + 1)).log_likelihood)
+            gaps.append(
+                _gap(_fast_log_likelihood(world, own, prior.desire(x), first), theirs.sum(0))
+            )
+    return max(gaps)
+
+
+def known_agrees_on(world: World, trips: Trips) -> bool:
+    """Whether the closed form gives the program's likelihood to some trips, the last among them.
+
+    It costs far less a trip than the program, which is why they are not all compared.
+    """
+    rows = np.flatnonzero(trips.goals >= 0)[::-_EVERY][::-1].copy()
+    with seeded("closed form"), threads(1), torch.no_grad(), on_its_own():
+        minds = ListedMinds(world)
+        mind = minds.facts.only(set(minds.facts) - {"belief"})
+        if not world.desire_varies:
+            mind |= {"desire": world.desires.ask("desire", mind)}
+        for block in blocks(world, [trips], [rows]):
+            ours = minds.odds(block).log_prob(torch.arange(len(block.goal)), block.goal)
+            for trip, own in zip(block.number.tolist(), ours, strict=True):
+                forward = Forward(world, mind, {})
+                for entered in sorted({trip - int(trips.spell_positions[trip]), trip}):
+                    forward.enter(trips, entered)  # No trip between them changes a listed mind.
+                theirs = forward.observe(trips, trip)
+                if _gap(own + route_log_prob(world, trips, trip), theirs) > _TOLERANCE:
+                    return False
+    return True
+
+
+def _gap(ours: torch.Tensor, theirs: torch.Tensor) -> float:
+    return float((ours - theirs).abs().where(ours != theirs, 0.0).nan_to_num(np.inf).max())
+
+
+def _endings(world: World, trips: Trips) -> list[Trips]:
+    """The trips; and if the last is under way, and may show nothing yet, with it made whole."""
+    allowed = world.planner.allowed[trips.starts[-1]]
+    if trips.goals[-1] >= 0 or world.sight or not allowed.any():
+        return [trips]
+    visited = np.isin(np.arange(len(allowed)), trips.goals[trips.spells == trips.spells[-1]])
+    goal = pick(allowed * (1 + 1e6 * torch.from_numpy(visited).double()), (1,)).numpy()
+    try:
+        route = world.planner.sample(trips.starts[-1:], goal)[0]
+    except SmtomError:  # It wanders for too long.
+        return [trips]
+    paths, goals = [*trips.paths[:-1], route[route >= 0]], np.append(trips.goals[:-1], goal)
+    return [trips, replace(trips, paths=paths, goals=goals)]
+
+
+def _opening_beliefs(world: World, trips: Trips, minds: int) -> torch.Tensor | None:
+    """[spell, mind, thing] draws with each spell's goals open; None if beliefs are summed out."""
+    initial = world.beliefs.initial()
+    if finite_values(initial):
+        return None
+    first, arrived = initial.sample([int(trips.opens.sum()), minds]).double(), trips.goals >= 0
+    first[trips.spells[arrived], :, trips.goals[arrived]] = 1
+    require_whole(world, first)
+    return first
+
+
+def _as_sites(trips: Trips, first: torch.Tensor | None) -> dict[str, torch.Tensor]:
+    openings = np.flatnonzero(trips.opens)
+    return {} if first is None else {f"belief_{t}": v for t, v in zip(openings, first, strict=True)}
+
+
+def _fast_log_likelihood(
+    world: World, trips: Trips, desire: torch.Tensor, first: torch.Tensor | None
+) -> torch.Tensor:
+    """[mind] of some trips, routes included, given the beliefs `first` if those are sampled."""
+    beliefs = beliefs_of(world, len(desire))
+    try:
+        beliefs.condition(trips, len(trips))
+    except ImpossibleTripError:
+        return desire.new_full([len(desire)], -torch.inf)
+    routes = sum(route_log_prob(world, trips, trip) for trip in range(len(trips)))
+    if isinstance(beliefs, SampledBeliefs) and first is not None:
+        return routes + beliefs.by_spell(desire, first).sum(0)
+    return routes + beliefs.evaluate(desire)[0]
 
 
 def _simulated(world: World) -> list[Agent]:
@@ -108,24 +208,19 @@ def _log_densities(
     """[mind] the fast engine's log P(preferences, trips), and the program's."""
     assert agent.labels.belief is not None
     require_whole(world, torch.from_numpy(agent.labels.belief))
-    trips, drawn = _with_a_prefix(world, agent.trips), {}
-    beliefs = beliefs_of(world, len(x))
-    beliefs.condition(trips, len(trips))
-    ours = prior.log_density(x) + sum(route_log_prob(world, trips, t) for t in range(len(trips)))
-    if isinstance(beliefs, SampledBeliefs):
+    trips = _with_a_prefix(world, agent.trips)
+    ours, first = prior.log_density(x), None
+    if not finite_values(world.beliefs.initial()):
         first = torch.from_numpy(agent.labels.belief[trips.opens, None]).expand(-1, len(x), -1)
-        drawn = {f"belief_{t}": v for t, v in zip(np.flatnonzero(trips.opens), first, strict=True)}
-        ours += beliefs.by_spell(prior.desire(x), first).sum(0)
         ours += log_prior(world, first.bool()).sum(0)
-    else:
-        ours += beliefs.evaluate(prior.desire(x))[0]
+    ours += _fast_log_likelihood(world, trips, prior.desire(x), first)
 
     # Every combination of the program's finite sites is followed through the trips.
     table = program.table(prior.sites(x))
     combination, mind = torch.meshgrid(*map(torch.arange, table.log_prob.shape), indexing="ij")
     sites = prior.sites(x[mind.flatten()])
     sites |= {name: values[combination.flatten()] for name, values in table.finite.items()}
-    drawn = {name: values[mind.flatten()] for name, values in drawn.items()}
+    drawn = {name: values[mind.flatten()] for name, values in _as_sites(trips, first).items()}
     forward = Forward(world, program.facts(sites), drawn).through(trips, range(len(trips)))
     total = torch.stack([*forward.log_likelihood, *forward.log_prior]).sum(0)
     return ours, log_sum(table.log_prob + total.reshape(table.log_prob.shape), 0)

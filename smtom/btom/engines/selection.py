@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from smtom.bdi.logs import Trips
 from smtom.bdi.simulate import draw
 from smtom.bdi.world import World
 from smtom.btom.engines.chain import Chain
@@ -19,9 +20,9 @@ _OBJECTIONS: WeakKeyDictionary[World, str | None] = WeakKeyDictionary()
 _CLOSED_FORMS: WeakKeyDictionary[World, bool] = WeakKeyDictionary()
 
 
-def choose_engine(world: World, asked: str) -> str:
-    """The engine that "auto", "fast" or "general" stands for."""
-    if asked == "general" or (objection := objection_to_fast(world)) is None:
+def choose_engine(world: World, asked: str, trips: Trips | None = None) -> str:
+    """The engine that "auto", "fast" or "general" stands for, in a world or for an agent in it."""
+    if asked == "general" or (objection := objection_to_fast(world, trips)) is None:
         return "fast" if asked == "auto" else asked
     if asked == "fast":
         raise UnsupportedError(f"{objection} Use --engine general.")
@@ -52,17 +53,19 @@ def _known_agrees(world: World) -> bool:
     return True
 
 
-def objection_to_fast(world: World) -> str | None:
-    """Why the fast engine cannot answer for a world, as a sentence. It is found once."""
+def objection_to_fast(world: World, trips: Trips | None = None) -> str | None:
+    """Why the fast engine cannot answer for a world, or for an agent's trips, as a sentence."""
     if world not in _OBJECTIONS:
-        _OBJECTIONS[world] = _objection(world)
-    return _OBJECTIONS[world]
+        _OBJECTIONS[world] = _objection(world, None)
+    return _OBJECTIONS[world] or (_objection(world, trips) if trips else None)
 
 
-def _objection(world: World) -> str | None:
-    cause, gap = fast_gap(world)
+def _objection(world: World, trips: Trips | None) -> str | None:
+    cause, gap = fast_gap(world, trips)
     if cause:
         return f"The fast engine does not cover {cause}."
+    if gap and trips:
+        return "The fast engine's log density differs from the program's on this log."
     if gap:
         return f"The fast engine's log density differs from the program's, by up to {gap:.2g}."
     return None

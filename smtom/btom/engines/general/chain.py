@@ -38,6 +38,7 @@ _Result = TypeVar("_Result")
 MOST_MOVED = 2_000  # Combinations of the mind's finite sites, where particles are moved.
 # The share of scouts with unusual beliefs, where one route can show many of their entries at once.
 _SEARCHING = 0.3
+_TABLES = 5  # About how many sets of shut barriers one particle's belief passes through in a spell.
 _STALE, _STALE_DRAWS = 0.3, 0.1  # How much of a particle may be old after moving.
 
 
@@ -153,6 +154,8 @@ class GeneralChain(ParticleChain):
                 forward.enter(self.trips, trip)
             self._forward, self._particles = forward, self._particles._replace(drawn=forward.drawn)
         require_numbers(forward.facts["desire"], self.trips, trip)
+        if self.world.sight and not self.world.policy:
+            self._require_room()
 
     def _weigh(self, trip: int) -> None:
         with self.randomness(f"{trip} weighed"):
@@ -258,6 +261,14 @@ class GeneralChain(ParticleChain):
         forward = Forward(self.world, self._prior.facts(likeliest.sites(table)), {})
         forward.enter(self.trips, 0)
         return bool(forward.drawn)
+
+    def _require_room(self) -> None:
+        """Refuse at once if sampled beliefs will need more of the planner's tables than fit."""
+        detours, barriers = self.world.detours, len(self.world.places.barriers)
+        detours.make_room()
+        foreseen = _TABLES * self.particles * int(self.trips.opens.sum())
+        if self._forward.drawn and min(2**barriers, foreseen) > detours.room:
+            raise detours.too_many()
 
     def _require_movable(self) -> None:
         if self._prior.combinations > MOST_MOVED:
