@@ -6,3 +6,4 @@ It never imports `smtom.btom`, so that no network can read the posterior that it
 # Each recipe registers itself.
 from .recipes import online, paper  # noqa: F401
 from .runs.earlier import first_recipe  # noqa: F401
+from .worlds import recipe  # noqa: F401

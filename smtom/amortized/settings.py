@@ -33,6 +33,8 @@ class Settings(BaseModel):
         recipe: encoders, data and schedule, by name.
         version: of the recipe; its latest if left out.
         head: a bottleneck's goal head: the world's choice rule, or the paper's MLP.
+        encoder: the `online` recipe's encoder of history; by default the better for the world.
+        worlds: the family of worlds that the `many-worlds` recipe trains on, by name.
         steps: optimiser steps; if None, as many as `epochs` take.
         epochs: passes over the training split, for a recipe that has one.
         learning_rate: its peak.
@@ -52,6 +54,8 @@ class Settings(BaseModel):
     recipe: str
     version: int = Field(default_factory=lambda given: recipe_named(given["recipe"]).version)
     head: Literal["rule", "learned"]
+    encoder: Literal["conjugate", "counts"] | None = None
+    worlds: str | None = None
     steps: int | None = Field(None, ge=1, le=10**8)
     epochs: int | None = Field(None, ge=1, le=10**5)
     learning_rate: float = Field(gt=0, le=1)
@@ -68,6 +72,10 @@ class Settings(BaseModel):
         if not self.recipe_class.splits and self.steps is None:
             raise SmtomError(
                 f"The {self.recipe} recipe needs steps. `Settings.choose` fills in the default."
+            )
+        if (self.worlds is None) == ("worlds" in self.recipe_class.defaults):
+            raise SmtomError(
+                "--worlds goes with the many-worlds recipe, and no other. Drop --recipe."
             )
         if self.steps is None and self.epochs is None:
             raise SmtomError("Give steps or epochs. `Settings.choose` fills in the default.")
@@ -90,8 +98,11 @@ class Settings(BaseModel):
         """Settings with the recipe's defaults for whatever is left out or None.
 
         A preset, such as the `online` recipe's "default" or "long", names a number of steps.
+        Giving `worlds` chooses the `many-worlds` recipe.
         """
         given = {name: value for name, value in given.items() if value is not None}
+        if "worlds" in given and recipe == "online":
+            recipe = "many-worlds"
         chosen = recipe_named(recipe, given.get("version"))
         defaults = {"data_seed": given.get("seed", 0), **chosen.defaults}
         if preset is not None:

@@ -19,6 +19,8 @@ _SETTINGS = (
     "model",
     "recipe",
     "head",
+    "encoder",
+    "worlds",
     "steps",
     "epochs",
     "learning_rate",
@@ -47,6 +49,16 @@ _SETTINGS = (
     "--head",
     type=click.Choice(["rule", "learned"]),
     help="A bottleneck's goal head: the choice rule (online's default) or the paper's MLP.",
+)
+@click.option(
+    "--encoder",
+    type=click.Choice(["conjugate", "counts"]),
+    help="The online recipe's encoder of history; by default the better one for the world.",
+)
+@click.option(
+    "--worlds",
+    metavar="FAMILY",
+    help="Train for many worlds, on the family random or a plugin's. --world is only scored on.",
 )
 @click.option(
     "--preset",

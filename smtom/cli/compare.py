@@ -7,11 +7,11 @@ from typing import Any
 import click
 
 from smtom.cli import options
-from smtom.cli.printing import on_terminal, save_afterwards
+from smtom.cli.printing import on_terminal, print_json, print_table, save_afterwards
 
 
 @click.command()
-@click.argument("folders", metavar="RUN...", nargs=-1, type=options.FOLDER)
+@click.argument("folders", metavar="RUN...", nargs=-1, type=options.RUN)
 @click.option(
     "--predictions",
     type=options.FILE,
@@ -42,6 +42,12 @@ from smtom.cli.printing import on_terminal, save_afterwards
 @click.option(
     "--seed", type=click.IntRange(0), help="Of simulations and sampler; a paper run's own, or 0."
 )
+@click.option(
+    "--held-out",
+    type=click.IntRange(1),
+    default=8,
+    help="Worlds to score a run for many worlds on, unless --world, --graph or --data names one.",
+)
 @options.now
 @options.effort
 @options.workers
@@ -57,7 +63,6 @@ def compare(
         raise click.UsageError("--predictions needs the log that they answer, as --data LOG.")
     if out and not report:
         raise click.UsageError("Give --out or --no-report, not both.")
-    from smtom.amortized.runs.run import load_run
     from smtom.cli.scores import print_comparison
     from smtom.evaluation import comparison
     from smtom.files import refuse_existing
@@ -65,7 +70,13 @@ def compare(
 
     if report:
         refuse_existing(out or _unused(), overwrite=given["overwrite"])
-    runs = [load_run(folder) for folder in folders]
+    runs = [options.open_run(folder, given) for folder in folders]
+    if runs and not (given["world_file"] or given["graph"] or given["data"]):
+        if own := [run.world for run in runs if run.settings.worlds is None]:
+            runs = [run.in_world(own[0]) for run in runs]
+        else:
+            _on_held_out_worlds(runs, out, as_json, given)
+            return
     given |= {k: v for k, v in comparison.default_data(runs).items() if given[k] is None}
     world = options.get_world(given, runs[0] if runs else None)
     found = comparison.compare(
@@ -85,6 +96,35 @@ def compare(
             lambda: report_comparison(found, out or _unused(), overwrite=given["overwrite"]),
         )
     print_comparison(found, as_json=as_json, verbose=given["verbose"])
+
+
+def _on_held_out_worlds(runs: Any, out: Path | None, as_json: bool, given: dict[str, Any]) -> None:
+    from smtom import files
+    from smtom.evaluation.held_out_worlds import METRICS, compare_on_worlds
+
+    chosen = {name: given[name] for name in ("agents", "seed", "particles") if given[name]}
+    workers = options.get_workers(given)
+    table = compare_on_worlds(
+        runs, worlds=given["held_out"], workers=workers, progress=on_terminal(), **chosen
+    )
+    if out:
+        files.write(out / "held_out_worlds.csv", table.to_csv(index=False))
+    if as_json:
+        rows = table.astype(object).where(table.notna(), None).to_dict("records")
+        print_json({"rows": rows, "means": table.attrs["means"]})
+        return
+    click.echo("Distance from the posterior, in worlds that training never had. The network infers")
+    click.echo("the mind alone, and the planner weighs each prefix exactly.\n")
+    cells = table.assign(**{name: table[name].map("{:.4f}".format) for name in METRICS}).astype(str)
+    print_table([[name.replace("_", " ") for name in table], *cells.values.tolist()])
+    click.echo()
+    means = [["method", "metric", "mean", "95% interval over worlds"]]
+    for row in table.attrs["means"]:
+        interval = "" if row["low"] is None else f"[{row['low']:.4f}, {row['high']:.4f}]"
+        means.append(
+            [row["method"], row["metric"].replace("_", " "), f"{row['value']:.4f}", interval]
+        )
+    print_table(means)
 
 
 def _unused() -> Path:

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,7 @@ def infer(
         raise click.UsageError("Give --correct or --uncorrected, not both.")
     with _long_lived():
         from smtom.bdi.observer import Observer
+        from smtom.cli.summary import Summary
         from smtom.evaluation import inference
         from smtom.evaluation.guarded import Guarded
         from smtom.files import refuse_existing
@@ -82,54 +84,30 @@ def infer(
         observer = Corrected(run, posterior)
     elif run:
         observer = Guarded.of(run, posterior, uncorrected=uncorrected)
-    found = inference.infer(
+    ask = partial(
+        inference.infer,
         observer,
-        log,
         reveal=reveals if len(reveals) > 1 else reveals[0],
         now=given["now"],
         hindsight=given["hindsight"],
         workers=options.get_workers(given),
         progress=on_terminal(),
     )
-    if out:
-        from smtom.report.exact import report_inference
+    summary = Summary()
+    for part in [log] if out else inference.in_parts(log, world):
+        summary.add(found := ask(part))
+        if out:
+            from smtom.report.exact import report_inference
 
-        save_afterwards(
-            "The report is",
-            lambda: report_inference(observer, log, found, out, overwrite=given["overwrite"]),
-        )
-    if as_json:
-        for record in inference.records(found):
-            print_json(record)
-    else:
-        print_table(_table(list(inference.records(found)), world.traits))
-    if given["correct"]:
-        fell_back = int((found["answered_by"] == "sampler").sum())
-        click.echo(
-            f"Median effective sample size: {float(found['ess'].median()):.0%}. The sampler "
-            f"answered {fell_back:,} of {found.sizes['trip']:,} trips.",
-            err=True,
-        )
-    if "doubt" in found and not found["trusted"].all():
-        click.echo(_doubts(found["doubt"].values, uncorrected=uncorrected), err=True)
-    if "learned" in found.coords and (learned := int(found["learned"].astype(bool).sum())):
-        click.echo(
-            f"{learned:,} of {found.sizes['trip']:,} trips are marked as learned: the world or the "
-            "run has learned from them, so its answers to them are too good.",
-            err=True,
-        )
-    if run is None:
-        given_fields = [n for n in ("goal", "closed", "desire") if found[n].notnull().any()]
-        errors = (f"{n} {float(found[f'{n}_error'].mean()):.4f}" for n in given_fields)
-        click.echo(f"Mean Monte Carlo error: {', '.join(errors)}", err=True)
-
-
-def _doubts(doubts: Any, *, uncorrected: bool) -> str:
-    from smtom.amortized.networks.familiarity import doubts_in_words
-
-    count = int((doubts != "").reshape(len(doubts), -1).any(1).sum())
-    what = "The network does not trust its answers to" if uncorrected else "The posterior answered"
-    return f"{what} {count:,} of {len(doubts):,} trips: {doubts_in_words(doubts)}."
+            write = partial(report_inference, observer, log, found, out)
+            save_afterwards("The report is", partial(write, overwrite=given["overwrite"]))
+        if as_json:
+            for record in inference.records(found):
+                print_json(record)
+        else:
+            print_table(_table(list(inference.records(found)), world.traits))
+    for line in summary.lines():
+        click.echo(line, err=True)
 
 
 @contextmanager

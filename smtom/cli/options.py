@@ -143,8 +143,21 @@ train = click.option(
     type=FILE,
     help="The log that the world was fitted to, if not --data, for the baselines to learn from.",
 )
+
+
+class _RunFolder(click.Path):
+    """A run's folder, or the word for the run in the package. `./pretrained` is a folder."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if value == "pretrained" else super().convert(value, param, ctx)
+
+
+RUN = _RunFolder(exists=True, file_okay=False, path_type=Path)
 run = click.option(
-    "--run", "run_folder", type=FOLDER, help="A trained network's folder. It carries its world."
+    "--run",
+    "run_folder",
+    type=RUN,
+    help="A trained network's folder, which carries its world; or pretrained, for any --world.",
 )
 device = click.option(
     "--device", type=click.Choice(["cpu", "cuda", "mps"]), default="cpu", help="Where to train."
@@ -195,6 +208,8 @@ def get_world(given: dict[str, Any], run: "Run | None" = None) -> "World":
 
     if run is None:
         return load_world(given["world_file"], graph=given["graph"])
+    if run.settings.worlds is not None:  # `open_run` gave it that world.
+        return run.world
     if given["world_file"]:
         run.require(load_world(given["world_file"], graph=given["graph"]))
     elif given["graph"]:
@@ -218,9 +233,19 @@ def get_hold(given: dict[str, Any]) -> "Hold":
 
 def get_run(given: dict[str, Any]) -> "Run | None":
     """The run of --run."""
-    from smtom.amortized.runs.run import load_run
+    return given["run_folder"] and open_run(given["run_folder"], given)
 
-    return given["run_folder"] and load_run(given["run_folder"])
+
+def open_run(folder: Path | str, given: dict[str, Any]) -> "Run":
+    """A run. If it is for many worlds, it is opened for that of --world and --graph."""
+    from smtom.amortized.runs.folders import WORLD, read_config
+    from smtom.amortized.runs.run import PRETRAINED, load_run
+
+    if folder != PRETRAINED:
+        if read_config(Path(folder)).settings.worlds is None:
+            return load_run(folder)
+        given = given | {"world_file": given["world_file"] or Path(folder, WORLD)}
+    return load_run(folder, get_world(given))
 
 
 def get_posterior(given: dict[str, Any], world: "World") -> "Posterior":

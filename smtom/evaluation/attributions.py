@@ -5,6 +5,7 @@ Every dataset here has one `trip` axis over all agents, in the order of the log'
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from smtom.stats.metrics import log_of
 from smtom.workers import SERIAL, Workers
 
 REVEALS = (0.25, 0.5, 0.75, 1.0)
+_TOGETHER = 64  # Agents that go to a worker at once, for an observer that has a method `many`.
 
 
 def default_reveals(held_back: bool) -> Sequence[float]:
@@ -73,7 +75,14 @@ def _attribute(
     **fields: bool,
 ) -> xr.Dataset:
     ask = asking(observer, **fields)
-    parts = workers.map(ask, ((trips, trips.seen(reveals)) for trips, _ in log))
+    parts: Iterable[Attribution]
+    if many := getattr(observer, "many", None):
+        groups = (log[first : first + _TOGETHER] for first in range(0, len(log), _TOGETHER))
+        tasks = (([t for t, _ in group], [t.seen(reveals) for t, _ in group]) for group in groups)
+        workers = workers if len(log) > _TOGETHER else SERIAL
+        parts = chain.from_iterable(workers.map(partial(many, now=fields["now"]), tasks))
+    else:
+        parts = workers.map(ask, ((trips, trips.seen(reveals)) for trips, _ in log))
     shown = tqdm(
         parts,
         observer.name,

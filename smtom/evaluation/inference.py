@@ -8,7 +8,7 @@ import xarray as xr
 
 from smtom.amortized.runs.run import Run
 from smtom.bdi.held_out import record_of
-from smtom.bdi.logs import Log, require_log
+from smtom.bdi.logs import Agent, Log, require_log
 from smtom.bdi.observer import Observer
 from smtom.bdi.ruled_out import without_ruled_out
 from smtom.bdi.world import World
@@ -19,6 +19,8 @@ from smtom.evaluation.guarded import Guarded
 from smtom.evaluation.misfit import warn_of_misfit
 from smtom.io.logs.answers import fields
 from smtom.workers import SERIAL, Workers
+
+_CELLS_A_PART = 1_000_000  # Trips times things.
 
 
 def infer(
@@ -68,6 +70,23 @@ def infer(
     ends = np.array([*observer.world.places.ids, None], dtype=object)
     found.coords["true_goal"] = "trip", ends[np.concatenate([trips.goals for trips, _ in log])]
     return (found if np.ndim(reveal) else found.isel(reveal=0)).sortby("line")
+
+
+def in_parts(log: Log, world: World) -> Iterator[Log]:
+    """A log as several, whose answers each fit in memory and follow each other in the log's order.
+
+    A part ends only where all of its agents' trips come before the next agent's first.
+    """
+    part: list[Agent] = []
+    cells = last_line = 0
+    for agent in log:
+        if cells > _CELLS_A_PART and agent.trips.lines[0] > last_line:
+            yield part
+            part, cells = [], 0
+        part.append(agent)
+        cells += len(agent.trips) * len(world.places.things)
+        last_line = max(last_line, int(agent.trips.lines.max()))
+    yield part
 
 
 def _without_ruled_out(world: World, log: Log, found: xr.Dataset) -> xr.Dataset:

@@ -27,7 +27,7 @@ class Evidence(NamedTuple):
     """What some logs [...] say, in double precision on the CPU."""
 
     raw: Tensor  # [..., size] the network's output for one family
-    visits: Tensor  # [..., place]
+    visits: Tensor  # [..., place + category] counts, or pseudo-counts
     trips: Tensor  # [..., 1]
 
 
@@ -88,14 +88,17 @@ class Dirichlets(Family):
         self._sizes = {name: part.shape[1] for name, part in zip(priors, parts, strict=True)}
         self._alpha = torch.cat(parts, 1)
         self._groups = torch.block_diag(*(part.new_ones(part.shape[1], 1) for part in parts))
-        counted = {}
+        each = torch.eye(len(places) + len(places.categories), dtype=torch.float64)
+        counted = {}  # [place + category, entry] which of the visits each entry counts.
         if isinstance(world.desires, DirichletDesires):
-            each = torch.eye(len(places), dtype=torch.float64)
             pairs = zip(places.categories, places.members, strict=True)
             counted = {f"place_preferences_{name}": each[:, members] for name, members in pairs}
-            counted["category_preferences"] = places.membership
-        evenly = {n: torch.full((len(places), size), 0.5 / size) for n, size in self._sizes.items()}
-        self._counted = torch.cat([counted.get(name, evenly[name]).double() for name in priors], 1)
+            counted["category_preferences"] = each[:, len(places) :]
+        of_places = each[:, : len(places)].sum(1, keepdim=True)
+        evenly = {name: of_places.expand(-1, size) / 2 / size for name, size in self._sizes.items()}
+        self._counted = torch.cat([counted.get(name, evenly[name]) for name in priors], 1)
+        marks = [name in counted for name, size in self._sizes.items() for _ in range(size)]
+        self.is_preference = torch.tensor(marks)  # [entry]
         self.size = 2 * self._alpha.shape[1]
 
     def _pseudo_counts(self, evidence: Evidence) -> Tensor:

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyro
@@ -52,13 +52,13 @@ class Proposal:
 
     Attributes:
         evidence: [trip + 1, ...] on the traits, from the trips before each.
-        totals: [trip + 1, feature] likewise, on the beliefs.
+        spells: the guide's `spell_evidence`, if it proposes beliefs.
     """
 
     guide: Guide
     trips: Trips
     evidence: Evidence
-    totals: Tensor | None
+    spells: Any
 
     @classmethod
     def of(cls, guide: Guide, trips: Trips) -> "Proposal":
@@ -72,8 +72,8 @@ class Proposal:
             assert isinstance(history, History)
             summaries = guide.summaries(history)
             evidence = Evidence(*(part[0] for part in guide.evidence(summaries, history)))
-            totals = None if guide.spells is None else guide.running_totals(summaries, history)[0]
-        return cls(guide, trips, evidence, totals)
+            spells = None if guide.obstacle_to_beliefs else guide.spell_evidence(summaries, history)
+        return cls(guide, trips, evidence, spells)
 
     def before(self, trip: int) -> "Proposal":
         """The proposal given only the trips before one."""
@@ -171,12 +171,9 @@ class _Proposing(SiteHandler):
         return belief
 
     def _spell(self, first: int, prior: TorchDistribution) -> SpellProposal:
-        totals, spells = self._proposal.totals, self._proposal.trips.spells
-        assert totals is not None and self._guide.spells is not None  # noqa: PT018
-        end = first + int((spells == spells[first]).sum())
-        frozen = {name: weight.detach() for name, weight in self._guide.spells.named_parameters()}
-        arguments = totals[end] - totals[first], self._desire, prior
-        return torch.func.functional_call(self._guide.spells, frozen, arguments)
+        spells, mind = self._proposal.trips.spells, self.sites | {"desire": self._desire}
+        trips = range(first, first + int((spells == spells[first]).sum()))
+        return self._guide.propose_spell(self._proposal.spells, trips, mind, prior)
 
 
 def _no_guide(cause: str) -> UnsupportedError:

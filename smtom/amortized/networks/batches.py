@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from smtom.bdi.maps.streets import Streets
+from smtom.bdi.world import World
 
 
 class PrefixFeatures(NamedTuple):
@@ -38,6 +39,8 @@ class Prefixes(NamedTuple):
     measured: PrefixFeatures | None = None
     noticed: Tensor | None = None  # [question, cut, thing] in sight on this trip, under sight
     facts: dict[str, Any] | None = None  # [question, ...] the situation as assumptions read it
+    # The `many-worlds` recipe has this in place of `measured`.
+    evidence: Tensor | None = None  # [question, cut, place] the planner's log P(prefix | goal)
 
     @property
     def features(self) -> Tensor | None:
@@ -68,10 +71,13 @@ class History(NamedTuple):
     situation: Tensor | None = None  # [agent, trip, feature] question t's own time, truth and so on
     walked: Tensor | None = None  # [agent, trip, feature] of the route, where that is evidence
     noticed: Tensor | None = None  # [agent, trip, thing] in sight earlier in question t's spell
+    detours: Tensor | None = None  # [agent, trip, 4] the part of `walked` that names no place
+    given_up: Tensor | None = None  # [agent, trip, place] headed for, and newly found closed
+    facts: dict[str, Any] | None = None  # [question, ...] as in `Prefixes`
 
     @classmethod
     def before(cls, routes: np.ndarray, goals: np.ndarray, opens: np.ndarray) -> "History":
-        """From whole logs: routes [agent, trip, step], goals [agent, trip] and opens [trip]."""
+        """From whole logs: routes [agent, trip, step], and goals and opens [..., trip]."""
         route, goal = (torch.from_numpy(np.roll(a, 1, axis=1)) for a in (routes, goals))
         route[:, 0], goal[:, 0] = -1, -1
         return cls(route[..., 0].long(), goal.long(), route, torch.tensor(opens).expand(goal.shape))
@@ -105,6 +111,7 @@ class Targets(NamedTuple):
     intention: Tensor | None = None  # [question, cut, place] its chances, under sight
     unchanged: Tensor | None = None  # [question, cut, place] those of a first choice still held
     sites: dict[str, Tensor] | None = None  # [agent, ...] the character and the traits
+    world: World | None = None  # That they were simulated in, if a recipe has many.
 
 
 def padded(paths: Sequence[np.ndarray]) -> np.ndarray:
@@ -124,6 +131,6 @@ def moved(parts: _Parts, device: torch.device) -> _Parts:
 
 
 def _moved(part: Any, device: torch.device) -> Any:
-    if part is None or isinstance(part, dict):  # Facts stay where the assumptions run.
+    if part is None or isinstance(part, dict | World):  # Facts stay where the assumptions run.
         return part
     return part.to(device) if torch.is_tensor(part) else moved(part, device)

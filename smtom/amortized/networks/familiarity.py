@@ -4,9 +4,9 @@ It counts what training showed, and so never needs the right answer. A question 
 of a few scores is beyond what all but a small share of fresh simulations reach.
 """
 
-from collections import Counter
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import NamedTuple, cast
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -37,25 +37,50 @@ DOUBTS = {
     "length": Doubt("come after a longer log or spell than any in training", 0.0),
     "tastes": Doubt("come after visits that few characters make", 0.012),
     "situation": Doubt("have a time, covariate or truth that training lacked", 0.0),
+    "unfinished": Doubt("come after a trip that did not arrive", 0.0),
+    "world": Doubt("are in a world unlike any in training", 0.0),
 }
 
 
-def doubts_in_words(doubts: np.ndarray) -> str:
-    """How many trips were doubted for what, given the names [trip, ...] from `Familiarity`."""
-    rows = doubts.reshape(len(doubts), -1).tolist()
-    counts = Counter(next(filter(None, row)) for row in rows if any(row))
-    return "; ".join(f"{n:,} {DOUBTS[name].what}" for name, n in counts.most_common())
+class Trust(nn.Module, ABC):
+    """Doubts a question if one of its scores is over a limit.
+
+    Attributes:
+        names: of the scores, among `DOUBTS`.
+        limits: [doubt] for the first of them. The others' are zero.
+    """
+
+    names: ClassVar[tuple[str, ...]]
+    limits: Tensor
+
+    @abstractmethod
+    def meet(self, batch: Batch) -> None:
+        """Take note of a training batch."""
+
+    @abstractmethod
+    def of_history(self, batch: Batch) -> Tensor:
+        """[question, doubt] the last scores, which do not depend on the prefix."""
+
+    @abstractmethod
+    def scores(self, prefixes: Prefixes, of_history: Tensor) -> Tensor:
+        """[question, cut, doubt] the higher, the stranger."""
+
+    def forward(self, prefixes: Prefixes, of_history: Tensor) -> np.ndarray:
+        """[question, cut] the name of the first doubt that holds, or an empty one."""
+        limits = functional.pad(self.limits, (0, len(self.names) - len(self.limits)))
+        doubted = (self.scores(prefixes, of_history) > limits).cpu().numpy()
+        return np.where(doubted.any(-1), np.array(self.names)[doubted.argmax(-1)], "")
 
 
-class Familiarity(nn.Module):
-    """What training has shown, and the limits of each score."""
+class Familiarity(Trust):
+    """What training in one world has shown, and the limits of each score."""
 
+    names = ("start", "streets", "detour", "length", "tastes", "situation", "unfinished")
     starts: Tensor
     pairs: Tensor
     longest: Tensor
     extent: Tensor
     tastes: Tensor
-    limits: Tensor
 
     def __init__(self, world: World) -> None:
         super().__init__()
@@ -66,16 +91,17 @@ class Familiarity(nn.Module):
         self.register_buffer("longest", torch.zeros(2))  # Log and spell.
         self.register_buffer("extent", torch.zeros(2, situation))  # Least and greatest.
         self.register_buffer("tastes", torch.stack([desires.mean(0), desires.var(0)]))
-        self.register_buffer("limits", torch.zeros(len(DOUBTS)))
+        self.register_buffer("limits", torch.zeros(len(self.names) - 1))
+        # Trips that do not arrive are simulated in the one case, and no evidence in the other.
+        self._meets_unfinished = world.decides_on_the_way or world.mind_count == 1
 
     @torch.no_grad()
     def meet(self, batch: Batch) -> None:
-        """Count a training batch."""
         prefixes, history = batch.prefixes, cast(History, batch.history)
         met = prefixes.nodes[:, 0], self._pair(prefixes)[prefixes.edges >= 0]
         for counts, index in zip((self.starts, self.pairs), met, strict=True):
             counts += index.bincount(minlength=len(counts))
-        self.longest.clamp_(min=_lengths(history).amax(0))
+        self.longest.clamp_(min=lengths_so_far(history).amax(0))
         situation = cast(Tensor, history.situation).flatten(0, 1)
         self.extent[0].clamp_(max=situation.amin(0))
         self.extent[1].clamp_(min=situation.amax(0))
@@ -84,31 +110,23 @@ class Familiarity(nn.Module):
     def calibrate(self, batches: Iterable[Batch]) -> None:
         """Set the limits, from simulations that were not trained on."""
         scores = torch.cat(
-            [
-                self._scores(batch.prefixes, self.of_history(batch)).flatten(0, 1)
-                for batch in batches
-            ]
+            [self.scores(batch.prefixes, self.of_history(batch)).flatten(0, 1) for batch in batches]
         )
-        for column, doubt in enumerate(DOUBTS.values()):
-            if doubt.share:
-                self.limits[column] = scores[:, column].quantile(1 - doubt.share)
+        for column, name in enumerate(self.names):
+            if share := DOUBTS[name].share:
+                self.limits[column] = scores[:, column].quantile(1 - share)
         self.limits[:2].clamp_(min=-_WELL_KNOWN)
 
-    def forward(self, prefixes: Prefixes, of_history: Tensor) -> np.ndarray:
-        """[question, cut] the name of the first of `DOUBTS` that holds, or an empty one."""
-        doubted = (self._scores(prefixes, of_history) > self.limits).cpu().numpy()
-        return np.where(doubted.any(-1), np.array(list(DOUBTS))[doubted.argmax(-1)], "")
-
     def of_history(self, batch: Batch) -> Tensor:
-        """[question, doubt] the last scores, which do not depend on the prefix."""
         history = cast(History, batch.history)
         situation = cast(Tensor, history.situation).flatten(0, 1)
         outside = (situation < self.extent[0] - 0.1) | (situation > self.extent[1] + 0.1)
-        longer = _lengths(history) > self.longest
-        return torch.column_stack([longer.any(-1), self._oddness(history), outside.any(-1)])
+        longer = lengths_so_far(history) > self.longest
+        unfinished = after_unfinished(history) & (not self._meets_unfinished)
+        scores = [longer.any(-1), self._oddness(history), outside.any(-1), unfinished]
+        return torch.column_stack(scores)
 
-    def _scores(self, prefixes: Prefixes, of_history: Tensor) -> Tensor:
-        """[question, cut, doubt] the higher, the stranger."""
+    def scores(self, prefixes: Prefixes, of_history: Tensor) -> Tensor:
         along = functional.pad(self.pairs[self._pair(prefixes)], (1, 0), value=_WELL_KNOWN)
         rarest = along.cummin(1).values.gather(1, prefixes.seen - 1)
         detours = cast(PrefixFeatures, prefixes.measured).detour
@@ -128,6 +146,11 @@ class Familiarity(nn.Module):
         return ((visits - trips * mean).square() / spread).mean(-1, keepdim=True)
 
 
-def _lengths(history: History) -> Tensor:
+def after_unfinished(history: History) -> Tensor:
+    """[question] whether an earlier trip did not arrive. Networks count no visit for it."""
+    return ((history.start >= 0) & (history.goal < 0)).cumsum(1).flatten() > 0
+
+
+def lengths_so_far(history: History) -> Tensor:
     """[question, 2] earlier trips: in the log, and in the spell."""
     return torch.cat(totals((history.start >= 0).float()[..., None], history), -1).flatten(0, 1)

@@ -56,13 +56,12 @@ def online_batch(world: World, logs: Logs, seen: np.ndarray) -> Batch:
         measured=measured, noticed=paths.noticed(prefixes.seen), facts=facts
     )
 
-    history = History.before(logs.routes, logs.goals, logs.opens)
-    walked, noticed = _walked(world, history, logs.truth)
+    history = _with_routes(world, History.before(logs.routes, logs.goals, logs.opens), logs.truth)
     situation = situation.unflatten(0, logs.goals.shape)
-    if noticed is not None:
+    if (noticed := history.noticed) is not None:
         closed = facts["truth"].unflatten(0, logs.goals.shape) == 0
         situation = torch.cat([situation, noticed, noticed & closed], -1)
-    return Batch(prefixes, history._replace(situation=situation, walked=walked, noticed=noticed))
+    return Batch(prefixes, history._replace(situation=situation, facts=facts))
 
 
 def feature_widths(world: World) -> tuple[int, int, int]:
@@ -127,10 +126,10 @@ def _recent(world: World, facts: Mapping[str, Any]) -> list[Tensor]:
     return parts
 
 
-def _walked(world: World, history: History, truth: np.ndarray | None) -> tuple[Tensor, Any]:
-    """[agent, trip, feature] of each entry's trip, and [agent, trip, thing] `History.noticed`."""
+def _with_routes(world: World, history: History, truth: np.ndarray | None) -> History:
+    """The history with `walked`, and with whatever else the routes say of the mind."""
     shape, goal = history.goal.shape, history.goal[..., None]
-    parts, noticed = [torch.zeros(*shape, 0)], None
+    parts = [torch.zeros(*shape, 0)]
     if "earlier" in world.reads:
         before = [functional.pad(goal, (0, 0, back, 0), value=-2) for back in range(1, _RECENT + 1)]
         again = torch.cat([earlier[:, : shape[1]] == goal for earlier in before], -1)
@@ -143,14 +142,16 @@ def _walked(world: World, history: History, truth: np.ndarray | None) -> tuple[T
         detour = paths.detour(steps)[:, 0].gather(1, goal.flatten(0, 1).clamp(min=0))
         detour = detour * (goal.flatten(0, 1) >= 0)
         own = [detour.log1p(), detour.sqrt(), (detour / (steps + 1)).sqrt(), steps.log1p() / 3]
-        parts.append(torch.cat(own, -1).unflatten(0, shape))
+        parts.append(torch.cat(own, -1).unflatten(0, shape).float())
+        history = history._replace(detours=parts[-1])
         if (seen := paths.noticed(steps + 1)) is not None:
             seen = seen[:, 0].unflatten(0, shape)
             noticed = totals(seen.int(), history)[1] > 0
             news = seen & ~functional.pad(noticed, (0, 0, 1, -1))
             gave_up = paths.headed_for_closed().unflatten(0, shape)
             parts.append(gave_up * news[..., : len(world.places)])
-    return torch.cat([part.float() for part in parts], -1), noticed
+            history = history._replace(noticed=noticed, given_up=parts[-1].float())
+    return history._replace(walked=torch.cat([part.float() for part in parts], -1))
 
 
 class _Paths:

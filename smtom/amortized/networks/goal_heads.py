@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from smtom.amortized.networks.heads import CERTAIN, Hedge, Mlp
+from smtom.amortized.networks.heads import CERTAIN, Mlp
 from smtom.amortized.networks.layers import linear
 from smtom.amortized.networks.mind import Mind, apply_rule
 from smtom.amortized.networks.numerics import on_device
@@ -77,11 +77,12 @@ class RuleHead(GoalHead):
         correction: for what the rule at the traits' means leaves out, if there are such traits.
     """
 
-    def __init__(self, world: World, widths: Widths, *, hedged: bool) -> None:
+    def __init__(
+        self, world: World, widths: Widths, evidence: nn.Module, hedge: nn.Module | None
+    ) -> None:
         super().__init__()
         self.world, places = world, len(world.places)
-        self.evidence = linear(widths.z, places)
-        self.hedge = Hedge(places, len(world.places.things)) if hedged else None
+        self.evidence, self.hedge = evidence, hedge
         self.correction = (
             Mlp(widths.traits, widths.z, places).near_zero_init() if widths.traits else None
         )

@@ -52,9 +52,13 @@ class Hedge(nn.Sequential):
         super().__init__(linear(places, 64), nn.SiLU(), silent(64, things))
 
     def forward(self, desire: Tensor, belief: Tensor) -> Tensor:  # type: ignore[override]
-        shift = super().forward(liking(desire)).clamp(-_MOST_SHIFT, _MOST_SHIFT)
-        weighted = belief * shift.exp()
-        return weighted / (weighted + (1 - belief))
+        return hedged(belief, super().forward(liking(desire)))
+
+
+def hedged(belief: Tensor, shift: Tensor) -> Tensor:
+    """A belief [..., thing] with a shift added to its log-odds."""
+    weighted = belief * shift.clamp(-_MOST_SHIFT, _MOST_SHIFT).exp()
+    return weighted / (weighted + (1 - belief))
 
 
 class Sharpening(nn.Module):

@@ -1,24 +1,22 @@
 """The six models. They differ only in what reaches the goal head."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from smtom.amortized.guide.network import WIDTH, Guide
+from smtom.amortized.guide.network import SUMMARY, Guide
 from smtom.amortized.networks.batches import Batch, History, Prefixes
 from smtom.amortized.networks.encoders import Encoders
-from smtom.amortized.networks.familiarity import Familiarity
+from smtom.amortized.networks.familiarity import Trust
 from smtom.amortized.networks.goal_heads import (
     GoalHead,
-    LearnedHead,
     Question,
     ReplanningHead,
     RuleHead,
     Widths,
 )
-from smtom.amortized.networks.heads import Now, NowHead, Sharpening, after_looking, liking
-from smtom.amortized.networks.layers import linear
+from smtom.amortized.networks.heads import Now, NowHead, after_looking, liking
 from smtom.amortized.networks.mind import Mind, apply_rule, as_mind
 from smtom.amortized.networks.prior import prior_minds
 from smtom.amortized.networks.traits import TraitHead
@@ -80,12 +78,14 @@ class Network(nn.Module):
         super().__init__()
         self.world, self.settings = world, settings
         self.streams = tuple(sorted({*self.desire_from, *self.belief_from, *self.bypass}))
-        self.encoders = self.make_encoders()
-        self.desire_head = self._make_reader(self.desire_from, len(world.places))
-        self.belief_head = self._make_reader(self.belief_from, len(world.places.things))
+        self.encoders = encoders = self.make_encoders()
+        places, things = len(world.places), len(world.places.things)
+        desire, belief = len(self.desire_from), len(self.belief_from)
+        self.desire_head = encoders.make_desire_head(desire, places) if desire else None
+        self.belief_head = encoders.make_belief_head(belief, things) if belief else None
         self.sharpening: nn.Module = nn.Identity()
         self.guide: Guide | None = None
-        self.familiarity: Familiarity | None = None
+        self.familiarity: Trust | None = None
         self.trait_head: TraitHead | None = None
         self.now_head: NowHead | None = None
         if settings.recipe_class.is_extended:
@@ -94,27 +94,30 @@ class Network(nn.Module):
 
         # Where the choice rule needs a channel that the model lacks, it gets the prior's mean.
         desires, beliefs = prior_minds(world)
-        self.register_buffer("usual_desire", desires.mean(0))
-        self.register_buffer("usual_belief", beliefs.mean(0).clamp(min=1e-4))
+        stored = settings.worlds is None  # A run for many worlds stores nothing of any.
+        self.register_buffer("usual_desire", desires.mean(0), persistent=stored)
+        self.register_buffer("usual_belief", beliefs.mean(0).clamp(min=1e-4), persistent=stored)
         self.register_buffer("closed_weight", torch.tensor(1.0))
-
-    def _make_reader(self, streams: tuple[str, ...], outputs: int) -> nn.Module | None:
-        return linear(self.encoders.history_width * len(streams), outputs) if streams else None
 
     def _extend(self) -> None:
         """Add the parts that the paper's networks lack, as far as the model and world need them."""
         world = self.world
         if self.belief_head:
-            self.sharpening = Sharpening()
-        self.guide, self.familiarity = Guide(world), Familiarity(world)
+            self.sharpening = self.encoders.make_sharpening()
+        self.guide, self.familiarity = (
+            self.encoders.make_guide(world),
+            self.encoders.make_trust(world),
+        )
         if self.streams and (world.traits or world.acted_on):
-            self.trait_head = TraitHead(world, WIDTH)
-        if self.desire_head or self.belief_head or self.trait_head or world.sight:
+            self.trait_head = TraitHead(world, SUMMARY)
+        changes = self.desire_head or self.belief_head or self.trait_head or world.sight
+        if changes and self.settings.recipe_class.gives_now:
             traits = self.trait_head.width if self.trait_head else 0
             self.now_head = NowHead(world, self.encoders.prefix_width, traits)
 
     def _make_goal_head(self) -> GoalHead:
-        world, extended = self.world, self.settings.recipe_class.is_extended
+        world, encoders = self.world, self.encoders
+        extended = self.settings.recipe_class.is_extended
         sizes = {"desire": len(world.places), "belief": len(world.places.things)}
         channels = sum(sizes[name] for name in self.channels())
         widths = Widths(
@@ -123,10 +126,14 @@ class Network(nn.Module):
             z=self.encoders.prefix_width,
         )
         if self.settings.head != "rule" or not channels or world.obstacle_to_rule:
-            return LearnedHead(world, widths, with_evidence=extended)
+            return encoders.make_learned_head(
+                world, widths, len(self.bypass), with_evidence=extended
+            )
         if world.sight:
             return ReplanningHead(world, widths)
-        return RuleHead(world, widths, hedged=extended and bool(self.belief_from))
+        evidence = encoders.make_evidence(len(world.places))
+        hedge = encoders.make_hedge(world) if extended and self.belief_from else None
+        return RuleHead(world, widths, evidence, hedge)
 
     @classmethod
     def channels(cls) -> tuple[str, ...]:
@@ -146,7 +153,13 @@ class Network(nn.Module):
 
     def make_encoders(self) -> Encoders:
         """The recipe's encoders."""
-        return self.settings.recipe_class.make_encoders(self.world, self.streams)
+        return self.settings.recipe_class.encoders_for(self.world, self.streams, self.settings)
+
+    def in_world(self, world: World) -> Self:
+        """A network for another world that shares these weights, if none is tied to this one."""
+        twin = type(self)(world, self.settings).to(self.closed_weight.device)
+        twin.load_state_dict(self.state_dict(keep_vars=True), assign=True)
+        return twin.train(self.training)
 
     def infer_mind(self, batch: Batch) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
         """The logits of desire and of belief, and the context that bypasses them."""

@@ -36,6 +36,7 @@ class Recipe(ABC):
         has_rule_head: whether a bottleneck may have the choice rule as its goal head.
         is_extended: whether its batches are `OnlineRecipe`'s, which carry the situation, so that
             its networks also have a guide, traits, the `now` fields and `trusted`.
+        gives_now: whether such a network has the `now` fields after all.
         steps: of this training.
     """
 
@@ -48,6 +49,7 @@ class Recipe(ABC):
     sees_later_trips: ClassVar[bool] = False
     has_rule_head: ClassVar[bool] = True
     is_extended: ClassVar[bool] = False
+    gives_now: ClassVar[bool] = True
     steps: int
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -71,6 +73,18 @@ class Recipe(ABC):
     @abstractmethod
     def make_encoders(cls, world: World, streams: tuple[str, ...]) -> Encoders:
         """The encoders of a network that has none of its own."""
+
+    @classmethod
+    def encoders_for(cls, world: World, streams: tuple[str, ...], settings: Settings) -> Encoders:
+        """Those of `make_encoders`, unless the settings choose others."""
+        return cls.make_encoders(world, streams)
+
+    @classmethod
+    def encoder_for(cls, world: World, settings: Settings) -> str | None:
+        """`Settings.encoder` as a run records it. It refuses one that the world cannot have."""
+        if settings.encoder is not None:
+            raise SmtomError(f"The {cls.name} recipe has its own encoders. Drop --encoder.")
+        return None
 
     @staticmethod
     @abstractmethod

@@ -12,6 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from smtom.amortized.conjugate.choices import obstacle_to_conjugate
+from smtom.amortized.conjugate.encoder import ConjugateEncoder
+from smtom.amortized.conjugate.encoders import ConjugateEncoders
 from smtom.amortized.networks.batches import Batch, Targets, moved
 from smtom.amortized.networks.encoders import Encoders
 from smtom.amortized.networks.features import Logs, online_batch
@@ -19,7 +22,7 @@ from smtom.amortized.networks.wiring import Network
 from smtom.amortized.recipes.base import Recipe
 from smtom.amortized.recipes.evidence import RouteEvidence
 from smtom.amortized.recipes.intentions import Intentions
-from smtom.amortized.recipes.online_encoders import OnlineEncoders
+from smtom.amortized.recipes.online_encoders import OnlineEncoders, PrefixEncoder
 from smtom.amortized.recipes.online_losses import further_losses, goal_terms
 from smtom.amortized.settings import Settings
 from smtom.amortized.training.muon import MuonAdamW
@@ -28,12 +31,13 @@ from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import safe_log
 from smtom.bdi.simulate import Draws, draw
 from smtom.bdi.world import World
+from smtom.errors import UnsupportedError
 from smtom.randomness import seeded, stream
 
 LONGEST_LOG = 200  # Trips in a training log.
 # Trips a step. Exact goals have less noise than sampled ones, and goals under sight have more.
 _TRIPS, _TRIPS_WITH_EXACT_GOALS, _TRIPS_WITH_SIGHT = 1024, 768, 1536
-_LAYOUTS, _STEPS_PER_LAYOUT = 6, 34  # Simulated at once, and then taken in turns.
+LAYOUTS, _STEPS_PER_LAYOUT = 6, 34  # Simulated at once, and then taken in turns.
 # Multiples of the learning rate. An embedding's row is met in few examples, so it steps furthest.
 _HEAD_BOOST, _MUON_BOOST, _EMBEDDING_BOOST = 3.0, 4.0, 12.0
 _GUIDE_BRAKE = 4.0  # A step shows the guide only one mind for each log, so it steps less far.
@@ -71,7 +75,7 @@ class OnlineRecipe(Recipe):
     @cached_property
     def _turns(self) -> int:
         """The steps that one simulation lasts for. A short training needs only one of each."""
-        return min(_STEPS_PER_LAYOUT, (self.steps + _CALIBRATION_STEPS) // _LAYOUTS + 1)
+        return min(_STEPS_PER_LAYOUT, (self.steps + _CALIBRATION_STEPS) // LAYOUTS + 1)
 
     @cached_property
     def _expects(self) -> bool:
@@ -94,12 +98,32 @@ class OnlineRecipe(Recipe):
     def make_encoders(cls, world: World, streams: tuple[str, ...]) -> Encoders:
         return OnlineEncoders(world, streams)
 
+    @classmethod
+    def encoders_for(cls, world: World, streams: tuple[str, ...], settings: Settings) -> Encoders:
+        if cls.encoder_for(world, settings) != "conjugate":
+            return cls.make_encoders(world, streams)
+        prefixes = PrefixEncoder(world)
+        return ConjugateEncoders(world, streams, prefixes, prefixes.width)
+
+    @classmethod
+    def encoder_for(cls, world: World, settings: Settings) -> str | None:
+        if cls.make_encoders.__func__ is not OnlineRecipe.make_encoders.__func__:  # type: ignore[attr-defined]
+            return (
+                "counts" if settings.encoder == "counts" else super().encoder_for(world, settings)
+            )
+        obstacle = obstacle_to_conjugate(world)
+        if obstacle and settings.encoder == "conjugate":
+            raise UnsupportedError(
+                f"The conjugate encoder cannot serve a world with {obstacle}. Drop --encoder."
+            )
+        return settings.encoder or "counts"
+
     @staticmethod
     def ask(world: World, trips: Trips, seen: np.ndarray, seed: int) -> Batch:
         return online_batch(world, Logs.of(world, trips), seen)
 
     def batch(self, step: int) -> tuple[Batch, Targets]:
-        turn, slot = divmod(step, _LAYOUTS)
+        turn, slot = divmod(step, LAYOUTS)
         cycle, part = divmod(turn, self._turns)
         if slot not in self._drawn or self._drawn[slot][0] != cycle:
             self._drawn[slot] = cycle, self._simulate(cycle, slot)
@@ -207,14 +231,13 @@ class OnlineRecipe(Recipe):
         tables = {m.weight for m in network.modules() if isinstance(m, nn.Embedding)}
         matrices = (m.weight for m in network.modules() if isinstance(m, nn.Linear))
         hidden = {weight for weight in matrices if min(weight.shape) >= _LEAST_HIDDEN} - tables
-        slow = set()
-        if guide := network.guide:
-            slow = {
-                *guide.encoder.parameters(),
-                *guide.block.parameters(),
-                *guide.head.parameters(),
-            }
-            hidden -= {guide.head.weight}
+        slow = set(network.guide.slow_parameters() if network.guide else ())
+        if isinstance(histories := getattr(network.encoders, "histories", None), ConjugateEncoder):
+            # What is left to learn is small beside the noise of the simulated minds.
+            for part in (histories, network.desire_head, network.belief_head):
+                slow |= set(part.parameters() if part else ())
+        if head := getattr(network.guide, "head", None):
+            hidden -= {head.weight}
         kinds = defaultdict(list)
         for weight in network.parameters():
             boost = _EMBEDDING_BOOST if weight in tables else _HEAD_BOOST
@@ -232,7 +255,7 @@ class OnlineRecipe(Recipe):
         return min((step + 1) / min(100, 1 + self.steps // 10), 1.0, (1 - step / self.steps) / 0.7)
 
     def ends_period(self, done: int) -> bool:
-        return done % (_LAYOUTS * max(1, min(8, self.steps // 120))) == 0 or done == self.steps
+        return done % (LAYOUTS * max(1, min(8, self.steps // 120))) == 0 or done == self.steps
 
 
 def _stacked(by_trip: list[np.ndarray], agents: slice) -> np.ndarray:

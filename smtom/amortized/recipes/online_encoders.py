@@ -21,8 +21,7 @@ class OnlineEncoders(Encoders):
 
     def __init__(self, world: World, streams: tuple[str, ...]) -> None:
         super().__init__()
-        width = 2 * _PREFIX if world.routes_are_evidence else _PREFIX
-        self.prefixes = _PrefixEncoder(world, width)
+        self.prefixes = PrefixEncoder(world)
         self.prefix_width, self.history_width = self.prefixes.width, _HISTORY
         self.histories = HistoryEncoder(world, _HISTORY) if streams else None
         self.streams = nn.ModuleDict({name: Residual(_HISTORY, _HISTORY) for name in streams})
@@ -37,7 +36,7 @@ class OnlineEncoders(Encoders):
         return {name: block(summary) for name, block in self.streams.items()}
 
 
-class _PrefixEncoder(nn.Module):
+class PrefixEncoder(nn.Module):
     """An MLP over the start, the edges walked, the latest edge, that edge from that start, and
     the prefix's features.
 
@@ -46,8 +45,9 @@ class _PrefixEncoder(nn.Module):
     sight, so do two more measures of it, and a sum over edges for each place.
     """
 
-    def __init__(self, world: World, width: int) -> None:
+    def __init__(self, world: World) -> None:
         super().__init__()
+        width = 2 * _PREFIX if world.routes_are_evidence else _PREFIX
         self.places = len(world.places)
         nodes, self.edges = len(world.streets), len(world.streets.lengths) + 1
         self.walked = table(self.edges, _EMBEDDING, 0.02)

@@ -69,7 +69,10 @@ def read_config(folder: Path) -> Config:
         if _json_digest(stored["settings"]) != stored["settings_digest"]:
             raise damaged(path, "its settings are not those that were trained with")
         digests = {Path(name).name: value for name, value in dict(stored["digests"]).items()}
-        return Config(Settings(**stored["settings"]), digests, stored["format"])
+        settings = Settings(**stored["settings"])
+        if "encoder" not in stored["settings"] and settings.recipe_class.is_extended:
+            settings = settings.model_copy(update={"encoder": "counts"})  # There was no other.
+        return Config(settings, digests, stored["format"])
 
 
 def digest(name: str, content: bytes) -> str:
@@ -102,7 +105,9 @@ def undamaged(path: Path) -> Iterator[None]:
 def as_stored(world: World, settings: Settings) -> Settings:
     """The settings as a run records them: not every model and world can have a rule head."""
     bottleneck = model_named(settings.model).channels() and not world.obstacle_to_rule
-    return settings if bottleneck else settings.model_copy(update={"head": "learned"})
+    encoder = settings.recipe_class.encoder_for(world, settings)
+    head = settings.head if bottleneck else "learned"
+    return settings.model_copy(update={"head": head, "encoder": encoder})
 
 
 @contextmanager
@@ -151,6 +156,8 @@ def _begins_anew(
             "--resume, to train it anew."
         )
     asked = settings.model_dump() | {"version": stored.version}  # It keeps its own recipe.
+    if config.format < FORMAT:
+        asked["encoder"] = stored.encoder
     changed = [f"{name} ({was}, not {asked[name]})" for name, was in stored if was != asked[name]]
     if differences := changed + load_world(out / WORLD).differences(world):
         raise SmtomError(

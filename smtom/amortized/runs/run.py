@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +24,19 @@ from smtom.amortized.runs.folders import (
 )
 from smtom.amortized.runs.following import NetworkFollower
 from smtom.amortized.runs.reading import Reading
+from smtom.amortized.runs.together import attribute_together
 from smtom.amortized.runs.watching import WatchingRun
 from smtom.amortized.settings import Settings
-from smtom.bdi.logs import Trips
+from smtom.amortized.worlds.recipe import require_taken
+from smtom.bdi.logs import Trips, require_trips
 from smtom.bdi.observer import Attribution, Follower
 from smtom.bdi.world import World
 from smtom.errors import SmtomError, UnsupportedError
 from smtom.io.logs.watch import Watcher
-from smtom.io.worlds.file import load_world
+from smtom.io.worlds.file import load_world, map_beside
 from smtom.randomness import seeded, threads
+
+PRETRAINED = "pretrained"  # The name of the run in this package.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,43 +70,66 @@ class Run:
 
     @property
     def world(self) -> World:
-        """The world that it was trained for."""
+        """The world that it answers for."""
         return self.network.world
 
     @property
     def lacks(self) -> tuple[str, ...]:
         """The groups of fields that its recipe did not train."""
-        return () if self.settings.recipe_class.is_extended else ("now",)
+        recipe = self.settings.recipe_class
+        return () if recipe.is_extended and recipe.gives_now else ("now",)
 
     @property
     def watching(self) -> WatchingRun:
         """It as an observer who watches each trip from its start."""
         return WatchingRun(self)
 
+    def in_world(self, world: World) -> "Run":
+        """This run for another world. Only a run for many worlds takes one that is not its own.
+
+        Args:
+            world: it is refused, with the cause, if the run cannot answer for it.
+        """
+        if self.settings.worlds is None:
+            self.require(world)
+            return self
+        require_taken(world, self.settings)
+        with seeded("weights"), single_precision():
+            return replace(self, network=self.network.in_world(world))
+
     def require(self, world: World) -> None:
         """Refuse a world that this run was not trained for."""
-        if differences := self.world.differences(world):
+        if not (differences := self.world.differences(world)):
+            return
+        if self.settings.worlds is not None:
             raise SmtomError(
-                f"The run {self.path} was trained for another world. They differ in: "
-                f"{'; '.join(differences)}. A run carries its world, so drop --world and --graph."
+                f"The run {self.path} was opened for another world. They differ in: "
+                f"{'; '.join(differences)}. Open it with load_run(..., world)."
             )
+        raise SmtomError(
+            f"The run {self.path} was trained for another world. They differ in: "
+            f"{'; '.join(differences)}. A run carries its world, so drop --world and --graph."
+        )
 
     def read(self, trips: Trips, seen: np.ndarray, *, seed: int = 0) -> Reading:
         """Encode an agent's trips at cuts [trip, reveal]. The seed draws `paper`'s contexts."""
+        require_trips(trips, self.world.places)
         with single_precision():
             batch = self.settings.recipe_class.ask(self.world, trips, seen, seed)
         return Reading.of(self.network, batch)
 
     def __call__(self, trips: Trips, seen: np.ndarray, *, now: bool = False) -> Attribution:
-        if now:
-            self._require_extended("`now` fields")
-        return self.read(trips, seen, seed=self.seed).attribution(now=now)
+        return self.read(trips, seen, seed=self.seed).attribution(now=self.gives_now(now))
 
     def many(
         self, agents: Sequence[Trips], seen: Sequence[np.ndarray], *, now: bool = False
     ) -> list[Attribution]:
         """The network's own attributions for several agents, each at its cuts [trip, reveal]."""
-        return [self(trips, cuts, now=now) for trips, cuts in zip(agents, seen, strict=True)]
+        if self.settings.worlds is None or self.gives_now(now):
+            return [self(trips, cuts, now=now) for trips, cuts in zip(agents, seen, strict=True)]
+        for trips in agents:
+            require_trips(trips, self.world.places)
+        return attribute_together(self.network, agents, seen)
 
     def watch(
         self,
@@ -134,8 +161,9 @@ class Run:
 
     def gives_now(self, asked: bool | None) -> bool:
         """Whether to give the `now` fields: as asked, or by default if it can."""
-        if asked:
+        if asked and "now" in self.lacks:
             self._require_extended("`now` fields")
+            raise UnsupportedError("A run for many worlds has no `now` fields. Ask the posterior.")
         return "now" not in self.lacks if asked is None else asked
 
     def sample(self, trips: Trips, draws: int = 1000, *, seed: int = 0) -> dict[str, Tensor]:
@@ -175,14 +203,27 @@ class Run:
             )
 
 
-def load_run(path: Path | str) -> Run:
-    """Open a run folder, on the CPU whatever it was trained on."""
-    path = Path(path)
+def load_run(path: Path | str, world: World | None = None) -> Run:
+    """Open a run, on the CPU whatever it was trained on.
+
+    Args:
+        path: its folder, or the text "pretrained" for the run that comes with smtom.
+        world: the world to answer for. A run for many worlds takes any that it can, and another
+            run only its own. If left out it is the run's own, or the built-in world.
+    """
+    shipped = path == PRETRAINED
+    path = Path(__file__).parents[1] / PRETRAINED if shipped else Path(path)
     config = read_config(path)
     if not (path / WEIGHTS).exists():
         raise SmtomError(f"{path} has not finished training. Run `amortize --resume --out {path}`.")
-    config.verify(path)
-    network = new_network(load_world(path / WORLD), config.settings)
+    config.verify(path, without=(WORLD, map_beside(path / WORLD).name) if shipped else ())
+    if config.settings.worlds is not None and world is not None:
+        require_taken(own := world, config.settings)
+    else:
+        own = load_world(None if shipped else path / WORLD)
+    if world is not None and (differences := own.differences(world)):
+        raise SmtomError(f"The run {path} is for another world: {'; '.join(differences)}.")
+    network = new_network(own, config.settings)
     with undamaged(path / WEIGHTS):
         weights = load_file(path / WEIGHTS)
     with undamaged(path / CURVE):

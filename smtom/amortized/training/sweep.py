@@ -18,10 +18,13 @@ from smtom.amortized.runs.folders import CHECKPOINT, CONFIG, WEIGHTS, claim, cle
 from smtom.amortized.runs.run import Run, load_run
 from smtom.amortized.settings import RECIPES, Settings
 from smtom.amortized.training.loop import device_named, train
+from smtom.amortized.worlds.families import FAMILIES, Worlds, family_named
 from smtom.bdi.logs import Log
 from smtom.bdi.world import ROLES, World
 from smtom.errors import SmtomError
 from smtom.workers import SERIAL, Workers
+
+_Classes = tuple[type[Network], type[Recipe], type[Worlds] | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,16 +90,18 @@ def train_many(
 
 def _packed(job: Job) -> tuple[Any, ...]:
     """A job with no more data than it trains on, and with its classes, which may be a plugin's."""
+    family = type(family_named(job.settings.worlds)) if job.settings.worlds else None
     model, recipe = model_named(job.settings.model), job.settings.recipe_class
     data = job.data and {split: job.data.get(split, []) for split in job.settings.splits}
-    return replace(job, out=Path(job.out).absolute(), data=data), model, recipe
+    return replace(job, out=Path(job.out).absolute(), data=data), (model, recipe, family)
 
 
-def _train_in_place(
-    job: Job, model: type[Network], recipe: type[Recipe], **options: Any
-) -> dict[str, bytes]:
+def _train_in_place(job: Job, classes: _Classes, **options: Any) -> dict[str, bytes]:
     # Classes that came by value have not registered the names by which a run folder knows them.
+    model, recipe, family = classes
     MODELS[job.settings.model] = model
+    if family is not None:
+        FAMILIES[family.name] = family
     RECIPES.setdefault(job.settings.recipe, {})[job.settings.version] = recipe
     for role, part in job.world.assumptions.items():
         ROLES[role].kinds[part.settings()["kind"]] = type(part)
@@ -105,11 +110,11 @@ def _train_in_place(
 
 
 def _train_in_scratch(
-    job: Job, model: type[Network], recipe: type[Recipe], begun: dict[str, bytes], **options: Any
+    job: Job, classes: _Classes, begun: dict[str, bytes], **options: Any
 ) -> dict[str, bytes]:
     with TemporaryDirectory(prefix="smtom-") as scratch:
         _write(Path(scratch), begun, fresh=True)
-        _train_in_place(replace(job, out=scratch), model, recipe, resume=True, **options)
+        _train_in_place(replace(job, out=scratch), classes, resume=True, **options)
         return _read(Path(scratch))
 
 

@@ -1,0 +1,45 @@
+"""Several agents read by a run for many worlds in one batch."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from smtom.amortized.networks.numerics import single_precision
+from smtom.amortized.networks.wiring import Network
+from smtom.amortized.runs.reading import Reading
+from smtom.amortized.worlds.asking import ask_many
+from smtom.bdi.logs import Trips
+from smtom.bdi.observer import Attribution
+
+_CELLS = 300_000  # Questions times things times beliefs or characters. More leave the CPU's cache.
+
+
+def attribute_together(
+    network: Network, agents: Sequence[Trips], seen: Sequence[np.ndarray]
+) -> list[Attribution]:
+    """Each agent's attribution at its cuts [trip, reveal]."""
+    found: dict[int, Attribution] = {}
+    for group in _groups(network, agents):
+        with single_precision():
+            batch = ask_many(network.world, [agents[n] for n in group], [seen[n] for n in group])
+        whole, longest = Reading.of(network, batch).attribution(), len(agents[group[-1]])
+        for row, number in enumerate(group):
+            own = slice(row * longest, row * longest + len(agents[number]))
+            closed, desire = (None if a is None else a[own] for a in (whole.closed, whole.desire))
+            extras = {name: values[own] for name, values in whole.extras.items()}
+            found[number] = Attribution(whole.goal[own], closed, desire, extras)
+    return [found[number] for number in range(len(agents))]
+
+
+def _groups(network: Network, agents: Sequence[Trips]) -> Iterator[list[int]]:
+    """The agents' numbers in batches, from the shortest log to the longest."""
+    world, listed = network.world, network.world.listed_beliefs
+    depth = max(len(world.characters), len(listed.values) if listed else 1, 4)
+    group: list[int] = []
+    for number in sorted(range(len(agents)), key=lambda number: len(agents[number])):
+        cells = (len(group) + 1) * len(agents[number]) * len(world.places.things) * depth
+        if group and cells > _CELLS:
+            yield group
+            group = []
+        group.append(number)
+    yield group

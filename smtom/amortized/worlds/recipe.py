@@ -1,0 +1,189 @@
+"""The `many-worlds` recipe: the conjugate encoder, trained on a new world every few steps."""
+
+from typing import Any, ClassVar, NamedTuple, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from smtom.amortized.conjugate.choices import obstacle_to_conjugate
+from smtom.amortized.conjugate.encoders import ConjugateEncoders
+from smtom.amortized.networks.batches import Batch, Prefixes, Targets, moved
+from smtom.amortized.networks.encoders import Encoders
+from smtom.amortized.networks.familiarity import Trust
+from smtom.amortized.networks.goal_heads import RuleHead
+from smtom.amortized.networks.wiring import Network, Output, model_named
+from smtom.amortized.recipes.online import LAYOUTS, OnlineRecipe
+from smtom.amortized.recipes.online_losses import further_losses
+from smtom.amortized.settings import Settings
+from smtom.amortized.worlds.asking import ask_many, mind_batch
+from smtom.amortized.worlds.families import family_named
+from smtom.amortized.worlds.trust import DOUBTED_TASTES, WorldsTrust
+from smtom.bdi.logs import Trips
+from smtom.bdi.simulate import Draws, draw
+from smtom.bdi.world import World
+from smtom.errors import SmtomError, UnsupportedError
+from smtom.randomness import seeded, stream
+
+_STEPS_A_WORLD = 4
+_CELLS = 24_000  # Trips times places, in a step.
+_CALIBRATION_WORLDS = 48
+
+
+class _Simulated(NamedTuple):
+    cycle: int
+    world: World
+    draws: Draws
+
+
+class ManyWorlds(OnlineRecipe):
+    """Amortizes the mind alone. Its own world is only the one that a run opens with by default."""
+
+    name, version = "many-worlds", 1
+    knows = "the earlier trips, by a network trained on other worlds; the planner weighs the prefix"
+    presets: ClassVar[dict[str, int]] = {"default": 720, "long": 3600}
+    defaults: ClassVar[dict[str, Any]] = OnlineRecipe.defaults | {
+        "steps": presets["default"],
+        "worlds": "random",
+    }
+    gives_now = False
+
+    def __init__(self, world: World, settings: Settings) -> None:
+        super().__init__(world, settings)
+        if settings.tuned or settings.head != "rule" or not model_named(settings.model).channels():
+            raise UnsupportedError(
+                "A run for many worlds is a bottleneck with the rule head, and is not tuned. Use "
+                "--model bdi, bdi-no-desire or bdi-no-belief, without --head and --tune."
+            )
+        self._family = family_named(settings.worlds or "")
+        self._simulated: dict[int, _Simulated] = {}
+        self._twins: dict[World, Network] = {}
+
+    @classmethod
+    def encoders_for(cls, world: World, streams: tuple[str, ...], settings: Settings) -> Encoders:
+        if obstacle := _obstacle(world):
+            raise _not_taken(obstacle)
+        return _Encoders(world, streams, _PlannersEvidence(), len(world.places))
+
+    @classmethod
+    def encoder_for(cls, world: World, settings: Settings) -> str | None:
+        if settings.encoder == "counts":
+            raise SmtomError("The counts encoder is tied to one world. Drop --encoder.")
+        require_taken(world, settings)
+        return "conjugate"
+
+    @staticmethod
+    def ask(world: World, trips: Trips, seen: np.ndarray, seed: int) -> Batch:
+        return ask_many(world, [trips], [seen])
+
+    def batch(self, step: int) -> tuple[Batch, Targets]:
+        turn, slot = divmod(step, LAYOUTS)
+        cycle, part = divmod(turn, _STEPS_A_WORLD)
+        if slot not in self._simulated or self._simulated[slot].cycle != cycle:
+            self._simulated[slot] = self._in_new_world(cycle, slot)
+        _, world, draws = self._simulated[slot]
+        size = len(draws.goal) // _STEPS_A_WORLD
+        agents = slice(part * size, (part + 1) * size)
+
+        goals, made = draws.goal[agents], draws.made[agents]
+        starts = np.column_stack([route[agents, 0] for route in draws.routes]).clip(min=0)
+        nothing = np.zeros((goals.size, 1, len(world.places)), np.float32)
+        batch = mind_batch(starts, goals, draws.opens, nothing)
+        desire = torch.tensor(draws.trip_desire[agents]).flatten(0, 1)
+        belief = torch.from_numpy(draws.belief[agents]).flatten(0, 1)
+        true = {"desire": desire, "belief": belief.double(), "start": batch.prefixes.nodes[:, 0]}
+        asked = np.column_stack([np.ones(size, bool), made[:, :-1]])
+        return batch, Targets(
+            goal=torch.from_numpy(goals).flatten(),
+            desire=desire.float(),
+            belief=belief,
+            asked=torch.from_numpy(asked).flatten(),
+            observed=torch.from_numpy(made).flatten().float(),
+            goal_probs=world.choose(true).float()[:, None],
+            sites={name: value[agents] for name, value in draws.mind.items() if name != "home"},
+            world=world,
+        )
+
+    def objective(self, network: Network, batch: Batch, targets: Targets) -> dict[str, Tensor]:
+        twin = self._twin(network, targets)
+        encoded = twin.encode(batch, for_guide=True)
+        mind = twin.with_both_channels(encoded.mind)
+        choice = cast(RuleHead, twin.goal_head).choice(mind, batch.prefixes.nodes[:, 0])[:, None]
+        cast(Trust, twin.familiarity).meet(batch)
+        losses = self.losses(Output(choice, encoded.desire, encoded.belief), targets)
+        return losses | further_losses(twin, batch, encoded, choice, targets)
+
+    @torch.no_grad()
+    def finish(self, network: Network) -> None:
+        """Set the limit of unsettled tastes, on worlds that were not trained on."""
+        steps_a_cycle, scores = LAYOUTS * _STEPS_A_WORLD, []
+        for number in range(min(self.steps, _CALIBRATION_WORLDS)):
+            cycle, slot = divmod(number, LAYOUTS)
+            batch, targets = self.batch(
+                (self.steps // steps_a_cycle + 1 + cycle) * steps_a_cycle + slot
+            )
+            trust = cast(Trust, self._twin(network, targets).familiarity)
+            found = trust.of_history(moved(batch, network.closed_weight.device))
+            scores.append(found[:, 0].cpu()[targets.asked])
+        limit = torch.cat(scores).quantile(1 - DOUBTED_TASTES)
+        cast(Trust, network.familiarity).limits.fill_(float(limit))
+
+    def _twin(self, network: Network, targets: Targets) -> Network:
+        """The network in a batch's world."""
+        assert targets.world is not None
+        if targets.world not in self._twins:
+            present = {one.world for one in self._simulated.values()}
+            self._twins = {world: twin for world, twin in self._twins.items() if world in present}
+            with seeded("twin"):
+                self._twins[targets.world] = network.in_world(targets.world)
+        return self._twins[targets.world]
+
+    def _in_new_world(self, cycle: int, slot: int) -> _Simulated:
+        key = f"many worlds {self.settings.seed} {cycle} {slot}"
+        rng = stream(key)
+        world, spells = self._family.world(rng), list(self._spells(cycle, slot, rng))
+        agents = max(min(_CELLS // len(world.places), 2048) // sum(spells), 1) * _STEPS_A_WORLD
+        return _Simulated(cycle, world, draw(world, agents, spells, seed=key))
+
+
+def require_taken(world: World, settings: Settings) -> None:
+    """Refuse a world that a run for many worlds cannot answer for, and name the cause."""
+    if obstacle := _obstacle(world):
+        raise _not_taken(obstacle)
+    for role, kinds in family_named(settings.worlds or "").kinds().items():
+        if type(part := getattr(world, role)) not in kinds:
+            raise _not_taken(f"the {role} {part.kind!r}, which its training never had")
+
+
+def _obstacle(world: World) -> str | None:
+    if world.sight:
+        return "sight"
+    if world.traits:
+        return f"the trait {next(iter(world.traits))!r}"
+    if not world.places.has_map:
+        return "no map"
+    if world.planner.keywords and not world.policy:
+        return f"a planner that reads {world.planner.keywords[0]!r}"
+    return obstacle_to_conjugate(world) or world.beyond_paths
+
+
+def _not_taken(cause: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"A run for many worlds cannot take this one, which has {cause}. Ask the posterior, or "
+        "train a run for this world with `amortize`."
+    )
+
+
+class _PlannersEvidence(nn.Module):
+    def forward(self, prefixes: Prefixes) -> Tensor:
+        return cast(Tensor, prefixes.evidence)
+
+
+class _Encoders(ConjugateEncoders):
+    """z is the evidence itself."""
+
+    def make_evidence(self, places: int) -> nn.Module:
+        return nn.Identity()
+
+    def make_trust(self, world: World) -> Trust:
+        return WorldsTrust(self.histories)
