@@ -137,5 +137,5 @@ def _with_desire(world: World, facts: Facts, site: str) -> Facts:
 
 def _event(site: str, chance: float) -> Tensor:
     """[..., 1] whether something happens."""
-    happens = dist.Bernoulli(torch.tensor(chance, dtype=torch.float64))
+    happens = dist.Bernoulli(torch.as_tensor(chance, dtype=torch.float64))
     return pyro.sample(site, happens)[..., None] > 0

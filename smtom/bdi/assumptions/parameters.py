@@ -125,7 +125,7 @@ def with_leaves(name: str, value: Any, new: Mapping[str, Tensor]) -> Any:
 
 def as_tensor(numbers: Any) -> Tensor:
     """A number, or a list of numbers, in double precision and with their gradients."""
-    if isinstance(numbers, list | tuple) and numbers:
+    if isinstance(numbers, list | tuple) and not all(isinstance(n, float) for n in numbers):
         return torch.stack([as_tensor(number) for number in numbers])
     return torch.as_tensor(numbers, dtype=torch.float64)
 

@@ -60,7 +60,7 @@ def split_in_time(log: Sequence[Trips]) -> tuple[list[Trips], list[Scored]]:
     for trips in log:
         first = int((1 - _LATER) * len(trips) + stream("later", trips.agent).random())
         if first:
-            earlier.append(trips.select(np.arange(first)))
+            earlier.append(trips.select(np.arange(first)) if first < len(trips) else trips)
         if first < len(trips) and held < _MOST_LATER:
             later.append(Scored(trips, first))
             held += len(trips) - first

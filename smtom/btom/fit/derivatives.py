@@ -82,6 +82,11 @@ class Neighbourhood:
             curvature[i, j] = curvature[j, i] = (both - bends[i] - bends[j]) / 2
         return Expansion(values, slopes, curvature)
 
+    def changes(self, term: Term) -> bool:
+        """Whether a term differs a little way along the first direction."""
+        moved = _CHECKED_AT[0] * torch.eye(len(self._directions), dtype=torch.float64)[0]
+        return not term(self._at(moved)).equal(term(self._at(0 * moved)))
+
     @cached_property
     def _tracked(self) -> tuple[Tensor, At]:
         moved = torch.zeros(len(self._directions), dtype=torch.float64, requires_grad=True)
@@ -121,18 +126,17 @@ def lost_gradients(space: Coordinates, point: Tensor, terms: Sequence[Term]) -> 
 
 def _is_differentiable(near: Neighbourhood, terms: Sequence[Term], *, smooth: bool) -> bool:
     """Judged on the first term that changes. Unless `smooth`, the curvature is not compared."""
-    for term in terms[:_MOST_CHECKED]:
-        observed = near.by_values(term, None, _CHECKED_AT[0])
-        try:
-            with warnings.catch_warnings(action="ignore"):  # Torch's own, of a lost gradient.
-                found = near.by_gradients(term)
-        except Exception:  # It has just worked with floats, so whatever failed needs them.
-            return False
-        if observed.slopes.any() or found.slopes.any():
-            return _agree(found, observed, smooth) or _agree(
-                found, near.by_values(term, None, _CHECKED_AT[1]), smooth
-            )
-    return True
+    changing = (term for term in terms[:_MOST_CHECKED] if near.changes(term))
+    term = next(changing, terms[0])
+    observed = near.by_values(term, None, _CHECKED_AT[0])
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Torch's own, of a lost gradient.
+            found = near.by_gradients(term)
+    except Exception:  # It has just worked with floats, so whatever failed needs them.
+        return False
+    return _agree(found, observed, smooth) or _agree(
+        found, near.by_values(term, None, _CHECKED_AT[1]), smooth
+    )
 
 
 def _agree(found: Expansion, observed: Expansion, smooth: bool) -> bool:

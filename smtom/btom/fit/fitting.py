@@ -12,9 +12,10 @@ from smtom.bdi.logs import Log, Trips, in_id_order, require_log
 from smtom.bdi.world import World
 from smtom.btom.fit.coordinates import COLUMNS
 from smtom.btom.fit.names import CONCENTRATIONS, Request, fittable
-from smtom.btom.fit.stages import STAGES, Fitting
+from smtom.btom.fit.parameters import declared_in
+from smtom.btom.fit.stages import Fitting
 from smtom.errors import SmtomError, UnsupportedError
-from smtom.randomness import threads
+from smtom.randomness import stream
 from smtom.workers import SERIAL, Workers
 
 DRAWS = 256
@@ -76,11 +77,10 @@ def fit(
             )
         numbers = range(1, characters + 1)
         world = world.replace(characters={f"character_{n}": Character() for n in numbers})
-    agents, request = _agents(world, log), Request(fix, free)
+    log, request = in_id_order(log), Request(fix, free)
+    agents = _evidence(world, log)
     fitting = Fitting(world, agents, request, draws, seed, skip_invalid, engine, workers, progress)
-    with threads(1), torch.enable_grad():
-        for stage in STAGES:
-            stage(fitting)
+    fitting.run()
     world, names = fitting.world, list(fitting.names)
     if names:
         world = world.having_learned((trips for trips, _ in log), names)
@@ -90,9 +90,60 @@ def fit(
     return Fit(world, estimates)
 
 
-def _agents(world: World, log: Log) -> list[Trips]:
-    """The trips that are evidence, in the order of the agents' ids."""
-    log = in_id_order(log)
+def plausible_worlds(
+    world: World,
+    log: Log,
+    count: int = 20,
+    seed: int = 0,
+    *,
+    fix: Collection[str] = (),
+    skip_invalid: bool = False,
+    workers: Workers = SERIAL,
+) -> list[World]:
+    """Worlds around a fitted one, whose parameters vary as much as its intervals say.
+
+    An answer's spread over them is the part of its uncertainty that comes from the parameters.
+    Counts, modules, the sight, and numbers that sit on a bound stay as they are. It takes about as
+    long as `fit`.
+
+    Args:
+        world: the fitted world.
+        log: the trips that it was fitted to.
+        count: how many worlds to draw.
+        seed: of the draws.
+        fix: what else to keep as it is, as for `fit`.
+        skip_invalid: as for `fit`.
+        workers: as for `fit`.
+    """
+    require_log(log, world.places)
+    kept = [
+        one.name
+        for one in declared_in(world)
+        if one.in_module or one.role == "sight" or one.is_on_a_bound
+    ]
+    agents, request = _evidence(world, in_id_order(log)), Request([*fix, *kept], ())
+    fitting = Fitting(world, agents, request, DRAWS, seed, skip_invalid, "auto", workers, False)
+    fitting.run()
+    worlds = [world] * count
+    for stage, (space, _, covariance, _) in enumerate(fitting.estimates):
+        if covariance is None:
+            raise UnsupportedError(
+                f"These {space.declared_size:,} parameters are too many to have intervals. Keep "
+                "some as they are with --fix."
+            )
+        rng = stream(seed, "plausible", stage)
+        points = rng.multivariate_normal(
+            np.zeros(len(space)), covariance.numpy(), count, method="eigh"
+        )
+        worlds = [
+            space.beside(**one.assumptions, characters=one.characters).world(torch.tensor(point))
+            for one, point in zip(worlds, points, strict=True)
+        ]
+    return worlds
+
+
+def _evidence(world: World, log: Log) -> list[Trips]:
+    """The trips that a fit rests on."""
     return [trips for trips, _ in log] if world.decides_on_the_way else until_finished(log)
 
 

@@ -49,6 +49,11 @@ class Declared(NamedTuple):
         return [f"{self.name}{list(at) or ''}" for at in np.ndindex(*self.start.shape)]
 
     @property
+    def is_on_a_bound(self) -> bool:
+        """Whether any of its numbers is."""
+        return bool(((self.start == self.low) | (self.start == self.high)).any())
+
+    @property
     def centre(self) -> Tensor:
         """`start` without bounds: a logit between two, a logarithm beside one, or else as it is.
 

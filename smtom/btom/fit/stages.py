@@ -22,7 +22,7 @@ from smtom.btom.fit.samplers import ProgramSampler, TiltedSampler, shares_draws
 from smtom.btom.fit.sight import fit_sight
 from smtom.btom.fit.trust import prefix_batches
 from smtom.errors import SmtomError
-from smtom.randomness import stream
+from smtom.randomness import stream, threads
 from smtom.workers import Workers
 
 _MOST_FOR_CHARACTERS = 2000  # Concentrations and weights.
@@ -56,6 +56,12 @@ class Fitting:
 
     def __post_init__(self) -> None:
         self.log = [self.log[number] for number in stream("order").permutation(len(self.log))]
+
+    def run(self) -> None:
+        """Go through the stages."""
+        with threads(1), torch.enable_grad():
+            for stage in STAGES:
+                stage(self)
 
     @cached_property
     def in_time(self) -> tuple[list[Trips], list[Scored]]:

@@ -30,7 +30,7 @@ class Discovery(NamedTuple):
     trip: int
     nodes: list[int]
     beliefs: list[np.ndarray]  # [turn][belief, place]
-    columns: list[np.ndarray]
+    columns: list[Tensor]
     stuck: Tensor | None
     log_scale: Tensor  # [belief]
 
@@ -51,9 +51,7 @@ class Discovery(NamedTuple):
         for number, turn in enumerate(turns):
             options = turn.options & world.planner.allowed[path[turn.step]]
             later = [other.dropped[number] for other in turns[number + 1 :]]
-            columns.append(
-                (torch.stack([options, *later, held[number]], 1) * options[:, None]).numpy()
-            )
+            columns.append(torch.stack([options, *later, held[number]], 1) * options[:, None])
         nodes = [int(path[turn.step]) for turn in turns]
         at_turns = [turn.belief[:, : len(world.places)].numpy() for turn in turns]
         return cls(trip, nodes, at_turns, columns, stuck, log_scale)
@@ -80,11 +78,12 @@ class Discoveries:
                     owners += [context] * block.shape[1]
                 columns.append(block.reshape(-1, block.shape[-1]))
         self._beliefs, self._nodes, self._of_trip = map(np.array, zip(*examples, strict=True))
-        # Equal columns of one context are computed once.
-        rows = np.column_stack([owners, np.vstack(columns)])
-        distinct, position = distinct_rows(rows)
+        # Equal columns of one context are computed once, unless their gradients may differ.
+        joined = torch.cat(columns)
+        keys = np.arange(len(joined)) if joined.requires_grad else joined.numpy()
+        distinct, position = distinct_rows(np.column_stack([owners, keys]))
         sizes = np.bincount(distinct[:, 0].astype(int)).tolist()
-        self._columns = torch.tensor(distinct[:, 1:]).split(sizes)
+        self._columns = joined[np.unique(position, return_index=True)[1]].split(sizes)
         self._positions = torch.from_numpy(position).split([len(c) for c in columns])
 
     def log_likelihoods(self, desire: Tensor) -> list[Tensor]:
@@ -96,7 +95,7 @@ class Discoveries:
             reached = [desire.new_ones(())] + [desire.new_zeros(())] * len(one.nodes)
             for turn in range(len(one.nodes)):
                 total, *onward = products[next(positions)].unflatten(0, (beliefs, -1)).unbind(1)
-                share = reached[turn] / total.clamp(min=1e-300)
+                share = reached[turn] / torch.where(total > 0, total.clamp(min=1e-300), 1.0)
                 for later, product in enumerate(onward, start=turn + 1):
                     reached[later] = reached[later] + share * product
             chance = reached[-1]

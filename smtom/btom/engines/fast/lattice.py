@@ -2,13 +2,14 @@
 
 import copy
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from smtom.bdi.assumptions.options import Options, as_options
+from smtom.bdi.assumptions.parameters import as_tensor
 from smtom.bdi.logs import Trips
 from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
@@ -16,7 +17,7 @@ from smtom.btom.engines.evidence import no_mind, require_few_beliefs
 from smtom.btom.engines.fast.discoveries import Discovery
 from smtom.btom.engines.fast.limits import require_whole
 
-_Chances = dict[int, float]  # By row of the lattice's vectors.
+_Chances = dict[int, Any]  # By row of the lattice's vectors: floats, or tensors with gradients.
 
 
 class Segment(NamedTuple):
@@ -71,8 +72,9 @@ class Lattice:
         if not states:
             raise no_mind(self.world, trips, trip - 1)
         require_few_beliefs(self.world, trips, trip, len(states))
-        entry = [[move.get(state, 0.0) for move in moves] for state in states]
-        return Segment(states, torch.tensor(entry, dtype=torch.float64))
+        distinct = {id(move): move for move in moves}  # As a spell opens, they are all one.
+        columns = {n: as_tensor([own.get(s, 0.0) for s in states]) for n, own in distinct.items()}
+        return Segment(states, torch.stack([columns[id(move)] for move in moves], 1))
 
     def _opening(self, trips: Trips, trip: int) -> _Chances:
         if not self._beliefs.aware_rate:
@@ -102,7 +104,8 @@ class Lattice:
         moves: list[_Chances] = [defaultdict(float) for _ in range(count)]
         values, probs = options.values.expand(count, -1, -1), options.probs.expand(count, -1)
         known = len(self._rows)
-        for move, vectors, chances in zip(moves, values.tolist(), probs.tolist(), strict=True):
+        rows = probs if probs.requires_grad else probs.tolist()
+        for move, vectors, chances in zip(moves, values.tolist(), rows, strict=True):
             for vector, chance in zip(vectors, chances, strict=True):
                 if chance > 0:
                     move[self._rows.setdefault(tuple(vector), len(self._rows))] += chance

@@ -112,6 +112,8 @@ class Visits:
         values = weights @ vectors.mT
         # The logarithm of zero takes a slow path in the vector maths library.
         zero = values == 0
+        if values.requires_grad:
+            return torch.where(zero, at_zero, values.masked_fill(zero, 1.0).log())
         return torch.where(zero, at_zero, values.clamp_(min=1e-300).log_(), out=values)
 
 

@@ -138,7 +138,7 @@ class SampledBeliefs:
         first = torch.rand(spells, _TRIES * len(desire), things) < open_rate[:, None]
         weight = log_prior(self._world, first) - log_chance(open_rate, first)
         weight += self.by_spell(desire.repeat(_TRIES, 1), first)
-        return (weight.unflatten(1, (_TRIES, -1)).logsumexp(1) - np.log(_TRIES)).sum(0)
+        return (log_sum(weight.unflatten(1, (_TRIES, -1)), 1) - np.log(_TRIES)).sum(0)
 
     def likely_open(self, desire: Tensor) -> Tensor:
         """[spell, thing] roughly P(open | visits, desire [place]), from closing one at a time."""

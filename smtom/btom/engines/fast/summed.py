@@ -8,7 +8,7 @@ from torch import Tensor
 
 from smtom.bdi.assumptions.options import pick
 from smtom.bdi.logs import Trips
-from smtom.bdi.logspace import scaled_exp
+from smtom.bdi.logspace import log_sum, safe_log, scaled_exp
 from smtom.btom.engines.fast.discoveries import Discoveries
 from smtom.btom.engines.fast.lattice import Lattice
 from smtom.btom.engines.fast.likelihood import Visits
@@ -83,7 +83,7 @@ class SummedBeliefs:
     def evaluate(self, desire: Tensor) -> tuple[Tensor, Tensor]:
         """The log-likelihood [particle] of the trips, and `log_share` after them."""
         joint = torch.cat([self._forward(part)[-1] for part in desire.split(self._size)], 1)
-        total = joint.logsumexp(0)
+        total = log_sum(joint, 0)
         return total, joint - total
 
     def take(self, particles: Tensor) -> None:
@@ -111,4 +111,4 @@ class SummedBeliefs:
 def _through(entry: Tensor, logs: Tensor) -> Tensor:
     """[new belief, particle] log(entry @ exp(logs)), for logs [old belief, particle]."""
     scaled, peak = scaled_exp(logs, 0)
-    return (entry @ scaled).log() + peak
+    return safe_log(entry @ scaled) + peak
