@@ -6,9 +6,6 @@ import torch
 from support.worlds import tiny_world
 
 import smtom
-from smtom.amortized.runs.run import new_network
-from smtom.amortized.runs.undeclared_start import with_start_embeddings
-from smtom.bdi.simulate import draw
 
 PORCH = 4  # A node that is no place.
 
@@ -66,22 +63,6 @@ def test_beliefs_with_a_transition_learn_whatever_else_they_read():
 
     assert tiny_world(beliefs=Forgetful()).beliefs.learns
     assert not tiny_world().beliefs.learns
-
-
-def test_weights_stored_without_the_start_give_the_same_answers_with_it():
-    class Undeclared(smtom.WithinCategory):
-        def weights(self, desire, belief, start):
-            return super().weights(desire, belief, start)
-
-    settings = smtom.Settings.choose(model="bdi")
-    old, new = (new_network(w, settings) for w in (tiny_world(), tiny_world(choice=Undeclared())))
-    stored = {n: w + 0.05 * torch.randn_like(w) for n, w in old.named_parameters()}
-    old.load_state_dict(stored, strict=False)
-    assert new.state_dict().keys() > old.state_dict().keys()
-    new.load_state_dict(with_start_embeddings(old.state_dict(), new))
-    trips = draw(old.world, 1, [4]).log(old.world)[0].trips
-    goals = [smtom.Run(None, one.eval(), [])(trips, trips.seen([0.5])).goal for one in (old, new)]
-    np.testing.assert_allclose(*goals, atol=1e-5)
 
 
 @pytest.mark.parametrize(

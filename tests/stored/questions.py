@@ -12,7 +12,17 @@ RUNS = {  # The log that each is asked about.
     "sight": "sight.jsonl",
     "trait": "trait.jsonl",
     "tuned": "people.jsonl",
+    "undeclared": "defaults.jsonl",
 }
+
+
+class Forgetful(smtom.WithinCategory):
+    """A rule that sets no `reads`. Its stored run has no embedding of starts, which it has now."""
+
+    kind = "forgetful"
+
+    def weights(self, desire, belief, start):
+        return 0.8 * super().weights(desire, belief, start) + 0.2 * desire
 
 
 def log_of(name, world):

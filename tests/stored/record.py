@@ -95,6 +95,7 @@ def store():
     store_log("defaults", plain)
     store_run("plain", plain)
     store_run("aux", plain, model="aux")
+    store_run("undeclared", plain.replace(choice=questions.Forgetful()))
 
     seeing = tiny.replace(
         barriers={"gate": [("5", "6")]},
