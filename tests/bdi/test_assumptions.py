@@ -86,6 +86,8 @@ def test_posterior_agrees_with_brute_force(name):
     assert found.goal == pytest.approx(expected, abs=0.04)
     assert found.closed == pytest.approx(closed, abs=0.05)
     assert found.desire == pytest.approx(desire, abs=0.02)
+    assert abs(closed - closed[0]).max() > 0.15  # So the prior would not have passed.
+    assert abs(desire - desire[0]).max() > 0.06
     assert (oracle(world, trips, seen, labels).goal[np.arange(8), :, trips.goals] > 0).all()
 
 

@@ -51,7 +51,10 @@ def test_importance(case):
         for name in ("desire", "goal_3")
     }
     assert weight @ values["desire"] == pytest.approx(found.now["desire"][-1, 0], abs=0.06)
-    assert np.bincount(values["goal_3"], weight, 3) == pytest.approx(found.goal[-1, 0], abs=0.15)
+    goal = np.bincount(values["goal_3"], weight, 3)
+    assert goal == pytest.approx(found.goal[-1, 0], abs=0.1)
+    unweighted = np.bincount(values["goal_3"], minlength=3) / 500
+    assert goal != pytest.approx(unweighted, abs=0.2)
 
 
 def test_svi(case):

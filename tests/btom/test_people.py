@@ -230,7 +230,10 @@ def test_likes_are_the_desire_before_a_next_trip(fitted, real):
     found = smtom.likes(smtom.Posterior(fitted.world), [real[0].select(np.arange(19))])
     desire = fitted.world.desires.ask("desire", situation_of(fitted.world, trips, 19))
     assert found.desire.tolist() == pytest.approx(torch.sort(desire)[0].flip(0).tolist())
-    assert ((found.low < found.desire) & (found.desire < found.high)).all()
+    own = fitted.world.desires.read(situation_of(fitted.world, trips, 19))
+    alpha = fitted.world.desires.concentration(**own).numpy()[desire.argsort(descending=True)]
+    bounds = np.quantile(np.random.default_rng(0).dirichlet(alpha, 50_000), [0.025, 0.975], 0)
+    assert pytest.approx(bounds, abs=0.01) == found[["low", "high"]].to_numpy().T
 
 
 def test_a_world_that_explains_routes_badly_gets_a_warning(cli, tmp_path):
@@ -240,9 +243,6 @@ def test_a_world_that_explains_routes_badly_gets_a_warning(cli, tmp_path):
         smtom.infer(smtom.Posterior(loose.replace(planner=smtom.Stepwise(temperature=8)), 10), log)
     with warnings.catch_warnings(action="error"):
         smtom.infer(smtom.Posterior(loose, 10), log)
-    found = smtom.likes(smtom.Posterior(loose, 200), log[:1])
-    assert found.desire.sum() == pytest.approx(1)
-    assert ((found.low < found.desire) & (found.desire < found.high)).all()
 
 
 def test_compare_scores_predictions_on_the_last_trips(fitted, real, cli, tmp_path):

@@ -12,6 +12,7 @@ import smtom
 from smtom.bdi.simulate import draw
 from smtom.cli import main
 from smtom.evaluation import checking, contracts
+from smtom.evaluation.inference import records
 
 NAMES = [
     *("habit", "time of day", "route temperature", "logistic normal", "favourite home"),
@@ -38,7 +39,6 @@ class Case:
     def __init__(self, name, folder):
         self.world, self.folder = WORLDS[name](), folder
         self.log = draw(self.world, 2, [2, 1], seed=5).log(self.world)
-        self.goals = np.concatenate([trips.goals for trips, _ in self.log])
         self.file, self.given = folder / "log.jsonl", ("--world", folder / "w.toml")
         smtom.save_world(self.world, folder / "w.toml")
         smtom.write_log(self.log, self.file, self.world)
@@ -49,12 +49,15 @@ class Case:
             raise Refused(result.output)
         return [json.loads(line) for line in result.stdout.splitlines()]
 
-    def attributes(self, lines):
-        assert len(lines) == len(self.goals)
-        for line in lines:
+    def attributes(self, lines, observer, **options):
+        """The command, on the saved files, says what Python says of the objects in memory."""
+        found = smtom.infer(observer, self.log, **options)
+        for line, expected in zip(lines, records(found), strict=True):
+            assert line.keys() == expected.keys() >= {"goal", "closed", *self.world.traits}
+            for name, value in expected.items():
+                value = np.array(value) if isinstance(value, list) else value
+                assert line[name] == pytest.approx(value, abs=1e-5), name
             assert sum(line["goal"].values()) == pytest.approx(1, abs=1e-5)
-            assert list(line["closed"]) == list(self.world.places.things)
-            assert all(np.isfinite(line[trait]).all() for trait in self.world.traits)
 
     def simulate(self):
         self.run("simulate", *self.given, "--agents", 1, "--out", self.folder / "data")
@@ -69,13 +72,14 @@ class Case:
 
     def infer(self):
         lines = self.run("infer", self.file, *self.given, *EFFORT, "--now", "--hindsight")
-        self.attributes(lines)
+        self.attributes(lines, smtom.Posterior(self.world, 20), now=True, hindsight=True)
         for line in lines:
             assert sum(line["intention"].values()) == pytest.approx(1)
             assert sum(line["desire_hindsight"].values()) == pytest.approx(1)
 
     def fast(self):
-        self.attributes(self.run("infer", self.file, *self.given, *EFFORT, "--engine", "fast"))
+        lines = self.run("infer", self.file, *self.given, *EFFORT, "--engine", "fast")
+        self.attributes(lines, smtom.Posterior(self.world, 20, engine="fast"))
 
     def draws(self):
         out = self.folder / "draws.nc"
@@ -105,7 +109,10 @@ class Case:
         fitted = smtom.load_world(out)
         for row in found["estimates"]:
             role, setting = row["parameter"].split(".")
-            assert row["low"] <= getattr(getattr(fitted, role), setting) <= row["high"]
+            before, after = (getattr(getattr(w, role), setting) for w in (self.world, fitted))
+            assert after == pytest.approx(row["value"], rel=1e-3)
+            if role != "sight":  # Six trips may not tell one radius from another.
+                assert after != pytest.approx(before, rel=1e-3)
         assert fitted.traits.keys() == self.world.traits.keys()
 
     def check(self):
@@ -120,7 +127,8 @@ class Case:
     def amortize(self):
         run = self.folder / "run"
         self.run("amortize", *self.given, "--steps", 2, "--no-score", "--out", run)
-        self.attributes(self.run("infer", self.file, "--run", run))
+        lines = self.run("infer", self.file, "--run", run, "--uncorrected")
+        self.attributes(lines, smtom.load_run(run), uncorrected=True)
 
     def compare(self):
         if not (run := self.folder / "run").exists():
@@ -133,9 +141,13 @@ class Case:
             now=True,
         )
         scores = found.rows.query("method == 'bdi'").groupby("metric")["value"].first()
-        traits = (f"{trait}_mae_to_posterior" for trait in self.world.traits)
-        for metric in ("tv_to_posterior", "closed_now_mae_to_posterior", *traits):
-            assert 0 < scores[metric] < np.inf
+        own, exact = (found.attributions["test"][name] for name in ("bdi", "posterior"))
+        arrived = np.concatenate([trips.goals >= 0 for trips, _ in self.log])
+        apart = abs(own.goal - exact.goal).sum("place")[arrived].mean() / 2
+        assert 0 < scores["tv_to_posterior"] == pytest.approx(float(apart), rel=1e-4)
+        for name in ("closed_now", *self.world.traits):
+            error = float(abs(own[name] - exact[name]).mean())
+            assert 0 < scores[f"{name}_mae_to_posterior"] == pytest.approx(error, rel=1e-4)
 
 
 @pytest.fixture(scope="module", params=NAMES)
