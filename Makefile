@@ -1,20 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: run test docs install
+.PHONY: run quick test lint docs install
 
 # The main job. ARGS goes to both commands, as in: make run ARGS="--graph campus.graphml"
 run: install
 	$(BIN)/python cli.py btom-bound $(ARGS)
 	$(BIN)/python cli.py amortize --model bdi $(ARGS)
 
-test: docs
+# The linters, and the tests that are not marked slow.
+quick: lint
+	$(PYTEST) -m "not slow"
+
+test: lint docs
+	$(PYTEST)
+
+lint: .venv/.test-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 docs: .venv/.test-ready
 	$(BIN)/mkdocs build
