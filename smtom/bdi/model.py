@@ -91,8 +91,8 @@ def act(
     if world.decides_on_the_way:
         walk = walk_of(world, facts, width)
         facts |= sample_walk(t, walk, observed)
-        if observed is not None and observed.cuts is not None:  # No trip follows these prefixes.
-            return facts, walk
+        if observed is not None and observed.prefix_lengths is not None:
+            return facts, walk  # No trip follows these prefixes.
         if world.task is None:
             return facts | looked(facts, world.visible_along(facts["route"])).only(CARRIED), walk
         stopped = observed is None or observed.goal is not None

@@ -176,7 +176,7 @@ class _ByProgram:
         logits, dropped = [], []
         for question in questions:
             if question == "reinterpret":
-                found = self._glimpse(self.minds, self.chain.trips, self.seen, edit)
+                found = self._given_prefix(self.minds, self.chain.trips, self.seen, edit)
                 logits.append(_log_joint(found))
                 dropped.append(np.full(len(self.seen), self._afresh(edit, 1)[-1]))
             else:
@@ -199,7 +199,7 @@ class _ByProgram:
         if world.decides_on_the_way:
             moved = replace(trips, paths=[*trips.paths[: self.trip], here])
             minds = Minds(facts, weight)
-            goal = self._glimpse(minds, moved, np.array([1]), edit).means["goal"][0]
+            goal = self._given_prefix(minds, moved, np.array([1]), edit).means["goal"][0]
         else:
             chances = (
                 world.choose(edit.on_facts(world.places, facts)) * self.minds.weight[..., None]
@@ -207,7 +207,9 @@ class _ByProgram:
             goal = chances.sum((0, 1)).numpy()
         return np.append(goal, max(1 - goal.sum(), 0.0))
 
-    def _glimpse(self, minds: Minds, trips: Trips, seen: np.ndarray, edit: Edit) -> PrefixPosterior:
+    def _given_prefix(
+        self, minds: Minds, trips: Trips, seen: np.ndarray, edit: Edit
+    ) -> PrefixPosterior:
         chain = self.chain
         with chain.randomness(self.trip):
             return condition_on_prefix(

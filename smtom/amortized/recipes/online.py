@@ -42,7 +42,6 @@ LAYOUTS, _STEPS_PER_LAYOUT = 6, 34  # Simulated at once, and then taken in turns
 _HEAD_BOOST, _MUON_BOOST, _EMBEDDING_BOOST = 3.0, 4.0, 12.0
 _GUIDE_BRAKE = 4.0  # A step shows the guide only one mind for each log, so it steps less far.
 _CALIBRATION_STEPS = 18  # Batches on which the limits of `trusted` are set.
-_GOLDEN = 0.618034  # Its multiples, less whole numbers, cover 0 to 1 evenly.
 _LEAST_HIDDEN = 32  # Narrower matrices are heads, which AdamW trains.
 
 
@@ -218,7 +217,7 @@ class OnlineRecipe(Recipe):
         else:
             # The cycles go through the lengths evenly, and begin with the longest.
             least, most = (48, LONGEST_LOG) if slot == 1 else (8, 64)
-            trips = round(most * (least / most) ** (cycle * slot * _GOLDEN % 1))
+            trips = round(_log_uniform(most, least, u=_golden_sequence(cycle * slot)))
             typical = np.exp(rng.uniform(0, np.log(2 * trips)))
         if self.world.beliefs.switch_rate and rng.random() < 0.7:
             typical = np.inf
@@ -265,3 +264,13 @@ def _stacked(by_trip: list[np.ndarray], agents: slice) -> np.ndarray:
     for trip, part in enumerate(parts):
         stacked[:, trip, : part.shape[1]] = part
     return stacked[..., : (stacked >= 0).any(axis=(0, 1)).sum()]
+
+
+def _golden_sequence(index: int) -> float:
+    """Numbers that cover 0 to 1 evenly, however many of them are taken."""
+    return index * 0.618034 % 1
+
+
+def _log_uniform(first: float, last: float, *, u: float) -> float:
+    """The number a share `u` of the way from one to another, on a logarithmic scale."""
+    return first * (last / first) ** u

@@ -47,10 +47,10 @@ class ReplanningWalk(Walk):
     def _log_prob_complete(self, path: np.ndarray, goal: int) -> Tensor:
         forward = _Forward(self.world, self.facts, path)
         if goal < len(self.world.places):
-            holding = forward.itinerary.arriving(goal)
-            return safe_log(forward.intending(holding, [goal])[..., 0]) + holding.log_scale
-        holding = forward.itinerary.after(len(path))
-        return safe_log(forward.stuck(holding)) + holding.log_scale
+            message = forward.points.arriving(goal)
+            return safe_log(forward.intending(message, [goal])[..., 0]) + message.log_scale
+        message = forward.points.after(len(path))
+        return safe_log(forward.stuck(message)) + message.log_scale
 
     def _log_prob_prefix(self, path: np.ndarray, seen: np.ndarray) -> Tensor:
         found = [safe_log(total) + scale for _, total, scale in self._after(path, seen)]
@@ -99,10 +99,10 @@ class ReplanningWalk(Walk):
         key = path.tobytes(), seen.tobytes()
         if key not in self._followed:
             forward, found = _Forward(self.world, self.facts, path[: seen.max()]), []
-            for holding in map(forward.itinerary.after, seen.tolist()):
-                intending = forward.intending(holding, slice(None))
-                total = intending.sum(-1) + forward.stuck(holding)
-                found.append((intending, total, holding.log_scale))
+            for message in map(forward.points.after, seen.tolist()):
+                intending = forward.intending(message, slice(None))
+                total = intending.sum(-1) + forward.stuck(message)
+                found.append((intending, total, message.log_scale))
             self._followed[key] = found
         return self._followed[key]
 
@@ -123,30 +123,30 @@ class _Forward:
             steep[step] = (logs > -torch.inf).double()
             return logs
 
-        self.itinerary = ReplanningPoints(
+        self.points = ReplanningPoints(
             world, facts, path, log_chances if world.choice.underflows else None
         )
         self._chosen: list[Tensor] = []  # [turn][..., place] a_i q_i
         self._reached: list[Tensor] = []  # [turn][...] a_i
-        for turn in self.itinerary.turns:
+        for turn in self.points.turns:
             here = facts | {"belief": turn.belief, "start": torch.tensor(int(path[turn.step]))}
             chances = steep[turn.step] if steep else normalise(world.choose(here) * turn.options)
             ways = [(q * d).sum(-1) for q, d in zip(self._chosen, turn.dropped, strict=True)]
             self._reached.append(sum(ways[1:], ways[0]) if ways else chances.new_ones(()))
             self._chosen.append(chances * self._reached[-1][..., None] if ways else chances)
 
-    def intending(self, holding: ForwardMessage, places: list[int] | slice) -> Tensor:
+    def intending(self, message: ForwardMessage, places: list[int] | slice) -> Tensor:
         """[..., place] P(the nodes, and intending each of some places after them), unscaled."""
-        pairs = zip(self._chosen, holding.held, strict=False)
-        ways = [chosen[..., places] * held[..., places] for chosen, held in pairs]
+        pairs = zip(self._chosen, message.ongoing, strict=False)
+        ways = [chosen[..., places] * ongoing[..., places] for chosen, ongoing in pairs]
         return sum(ways[1:], ways[0])
 
-    def stuck(self, holding: ForwardMessage) -> Tensor:
+    def stuck(self, message: ForwardMessage) -> Tensor:
         """[...] P(the nodes, and nothing to choose after them), unscaled."""
-        if holding.stuck is None:
-            return holding.log_scale.new_zeros(())
-        last = len(holding.held) - 1
-        return self._reached[last] * (self._chosen[last].sum(-1) == 0) * holding.stuck
+        if message.stuck is None:
+            return message.log_scale.new_zeros(())
+        last = len(message.ongoing) - 1
+        return self._reached[last] * (self._chosen[last].sum(-1) == 0) * message.stuck
 
 
 class _Pursuers:

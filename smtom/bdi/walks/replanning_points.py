@@ -4,9 +4,10 @@ Given the first belief and the path, every later belief is certain. The intentio
 chain that can change only where the agent is surprised, so with q_i the chances of the choice at
 turn i, the forward algorithm is
 
-    a_0 = 1,    a_j = Σ_{i<j} a_i (q_i · dropped_ij),    P(path, intention) = Σ_i a_i q_i ⊙ held_i.
+    a_0 = 1,    a_j = Σ_{i<j} a_i (q_i · dropped_ij),
+    P(path, intention) = Σ_i a_i q_i ⊙ ongoing_i.
 
-`dropped` and `held` are the planner's probabilities of the steps in between, for each intention.
+`dropped` and `ongoing` are the planner's probabilities of the steps in between, for each intention.
 They are kept as multiples of one scale, since a long path's would underflow.
 """
 
@@ -37,7 +38,7 @@ class Turn(NamedTuple):
 class ForwardMessage(NamedTuple):
     """The ways to have walked a prefix."""
 
-    held: list[Tensor]  # [turn][..., place] P(the steps since, and still intending the place)
+    ongoing: list[Tensor]  # [turn][..., place] P(the steps since, and still intending the place)
     stuck: Tensor | None  # [...] what the last turn weighs, if it is here and has nothing to choose
     log_scale: Tensor  # [...] of both
 
@@ -46,7 +47,7 @@ class _Leg(NamedTuple):
     """A stretch under one belief."""
 
     step: int
-    kept: list[Tensor]  # [turn][..., place] the logarithm of `held` at its first node
+    kept: list[Tensor]  # [turn][..., place] the logarithm of `ongoing` at its first node
     walked: Tensor  # [..., place, node] log P(the steps from its first node to each)
 
 
@@ -55,7 +56,7 @@ class ReplanningPoints:
 
     Args:
         log_chances: from a turn's step, belief and options, [..., place] log q. If it is given,
-            `dropped` and `held` include q, which by itself may underflow.
+            `dropped` and `ongoing` include q, which by itself may underflow.
     """
 
     def __init__(
@@ -90,19 +91,21 @@ class ReplanningPoints:
         """How the first nodes may have been walked, by an agent who may go on."""
         logs = self._held(seen)
         if self.turns[len(logs) - 1].step < seen - 1:
-            held, scale = _rescaled(logs)
-            return ForwardMessage(held, None, scale)
+            ongoing, scale = _rescaled(logs)
+            return ForwardMessage(ongoing, None, scale)
         last = self.turns[len(logs) - 1].log_scale[..., None]
-        (*held, stuck), scale = _rescaled([*logs, last])
-        return ForwardMessage(held, stuck[..., 0], scale)
+        (*ongoing, stuck), scale = _rescaled([*logs, last])
+        return ForwardMessage(ongoing, stuck[..., 0], scale)
 
     def arriving(self, goal: int) -> ForwardMessage:
         """How the whole path may have been walked, by an agent who ends it at a place."""
         places = self._world.places
         ends = (np.arange(len(places)) == goal) & (places.at_node[self._path[-1]] == goal)
         logs = self._held(len(self._path))
-        held, scale = _rescaled([torch.where(torch.from_numpy(ends), g, -torch.inf) for g in logs])
-        return ForwardMessage(held, None, scale)
+        ongoing, scale = _rescaled(
+            [torch.where(torch.from_numpy(ends), g, -torch.inf) for g in logs]
+        )
+        return ForwardMessage(ongoing, None, scale)
 
     def _held(self, seen: int) -> list[Tensor]:
         leg = next(leg for leg in reversed(self._legs) if leg.step < seen)

@@ -21,12 +21,12 @@ class ObservedTrip(NamedTuple):
 
     Attributes:
         goal: where it ended; None if the path is a prefix.
-        cuts: [cut] lengths of several prefixes to score at once, along a new first axis.
+        prefix_lengths: [cut] those of several prefixes to score at once, along a new first axis.
     """
 
     path: np.ndarray
     goal: Tensor | None
-    cuts: np.ndarray | None = None
+    prefix_lengths: np.ndarray | None = None
 
 
 def walk_of(world: World, facts: Facts, width: int = 0) -> Walk:
@@ -63,8 +63,8 @@ def sample_walk(trip: int, walk: Walk, observed: ObservedTrip | None) -> dict[st
 
 
 def _observe_prefix(name: str, trips: Route | Walk, observed: ObservedTrip) -> Tensor:
-    if observed.cuts is None:
+    if observed.prefix_lengths is None:
         pyro.factor(name, trips.prefix_log_prob(observed.path, np.array([len(observed.path)]))[0])
     else:
-        pyro.factor(name, trips.prefix_log_prob(observed.path, observed.cuts))
+        pyro.factor(name, trips.prefix_log_prob(observed.path, observed.prefix_lengths))
     return torch.tensor(observed.path)

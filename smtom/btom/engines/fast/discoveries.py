@@ -23,7 +23,7 @@ class Discovery(NamedTuple):
 
     Attributes:
         columns: [turn][belief, column, place] what the choice rule's weights at a turn are
-            multiplied by: the options, then `dropped` at each later turn, then `held` at the end.
+            multiplied by: the options, then `dropped` at each later turn, and last `ongoing`.
         stuck: [belief] what the last turn weighs if it has nothing to choose.
     """
 
@@ -39,19 +39,19 @@ class Discovery(NamedTuple):
         """For beliefs [belief, thing] before looking."""
         path, noticed = trips.paths[trip], torch.tensor([False])
         facts = situation_of(world, trips, trip) | {"belief": beliefs, "noticed": noticed}
-        itinerary = ReplanningPoints(world, facts, path)
+        points = ReplanningPoints(world, facts, path)
         if trips.goals[trip] >= 0:
-            held, stuck, log_scale = itinerary.arriving(int(trips.goals[trip]))
+            ongoing, stuck, log_scale = points.arriving(int(trips.goals[trip]))
         else:
             require_live(world)
-            held, stuck, log_scale = itinerary.after(len(path))
+            ongoing, stuck, log_scale = points.after(len(path))
             seen = np.array(len(path))
             log_scale = log_scale + float(world.moment.log_probability(seen, seen))
-        turns, columns = itinerary.turns, []
+        turns, columns = points.turns, []
         for number, turn in enumerate(turns):
             options = turn.options & world.planner.allowed[path[turn.step]]
             later = [other.dropped[number] for other in turns[number + 1 :]]
-            columns.append(torch.stack([options, *later, held[number]], 1) * options[:, None])
+            columns.append(torch.stack([options, *later, ongoing[number]], 1) * options[:, None])
         nodes = [int(path[turn.step]) for turn in turns]
         at_turns = [turn.belief[:, : len(world.places)].numpy() for turn in turns]
         return cls(trip, nodes, at_turns, columns, stuck, log_scale)

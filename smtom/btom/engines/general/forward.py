@@ -113,7 +113,9 @@ class Forward:
             total = split.log_total.nan_to_num(neginf=0.0)[split.target]
             ways = found[-1][1][split.target] * (split.log_joint - total).exp()
             share = ways.new_zeros(split.sources, self._particles).index_add(0, split.source, ways)
-        return found[::-2]  # Each trip has two splits, and its facts are those after the first.
+        found.reverse()
+        pairs = zip(found[::2], found[1::2], strict=True)  # Each trip has two splits.
+        return [before for before, _on_the_way in pairs]
 
     def _split(
         self, run: Enumeration, facts: Facts, state: tuple[str, ...], trips: Trips, trip: int
