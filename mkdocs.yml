@@ -42,7 +42,9 @@ nav:
       - people.md
       - observers.md
       - networks.md
+      - scores.md
       - compare.md
+      - draws.md
       - reports.md
       - whatif.md
       - assumptions.md

@@ -24,10 +24,11 @@ from smtom.cli import main
 
 DOCS = Path(__file__).resolve().parent
 ROOT = DOCS.parent
+_GUIDES = ("assumptions", "compare", "draws", "model", "scores", "whatif", "worlds")
 PAGES = [
     ROOT / "README.md",
     *sorted([*DOCS.glob("tutorials/*.md"), *DOCS.glob("how-to/*.md")]),
-    *(DOCS / f"{name}.md" for name in ("assumptions", "model", "whatif", "worlds")),
+    *(DOCS / f"{name}.md" for name in _GUIDES),
 ]
 NOTEBOOKS = ROOT / "examples" / "notebooks"
 _BLOCK = re.compile(

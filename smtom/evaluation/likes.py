@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import beta
 
+from smtom.bdi.assumptions.desires import EqualDesires
 from smtom.bdi.assumptions.habits import DriftingDesires
 from smtom.bdi.logs import Log, Trips, require_log
 from smtom.bdi.situation import situation_of
+from smtom.bdi.world import World
 from smtom.btom.posterior import Posterior
 from smtom.evaluation.draws import chain_draws
 
@@ -19,6 +21,12 @@ def likes(posterior: Posterior, log: Log) -> pd.DataFrame:
     `desire` has a 95% interval from `low` to `high`, which is from the posterior's draws. A
     drifting desire is not latent, but the mean of a Dirichlet whose concentrations are weighted
     counts. Its interval is that Dirichlet's, and shows how few recent trips it rests on.
+    Where desires are equal and habits decide, as under a logit, such counts stand in for them, and
+    only the places that the agent went to are listed.
+
+    Args:
+        posterior: it carries the world.
+        log: all of its trips count, held-out ones too.
     """
     places, tables = posterior.world.places, []
     require_log(log, places)
@@ -27,18 +35,25 @@ def likes(posterior: Posterior, log: Log) -> pd.DataFrame:
         made = np.bincount(trips.goals[trips.goals >= 0], minlength=len(places))
         columns = {"place": places.ids, "trips": made, "desire": desire, "low": low, "high": high}
         table = pd.DataFrame({"agent": trips.agent, **columns})
+        table = table[made > 0] if _is_habit(posterior.world) else table
         tables.append(table.sort_values("desire", ascending=False, kind="stable"))
     return pd.concat(tables, ignore_index=True)
+
+
+def _is_habit(world: World) -> bool:
+    return isinstance(world.desires, EqualDesires) and "earlier" in world.reads
 
 
 def _desire(posterior: Posterior, trips: Trips) -> np.ndarray:
     """[3, place] the mean, and the interval's bounds."""
     world = posterior.world
-    if isinstance(world.desires, DriftingDesires):
+    desires = DriftingDesires().bind(world.places) if _is_habit(world) else world.desires
+    if isinstance(desires, DriftingDesires):
         one_more = trips.select(np.append(np.arange(len(trips)), len(trips) - 1))
-        own = world.desires.read(situation_of(world, one_more, len(trips)))
-        alpha = world.desires.concentration(**own).numpy()
-        bounds = beta.ppf(_BOUNDS[:, None], alpha, alpha.sum() - alpha)
+        own = desires.read(situation_of(world, one_more, len(trips)))
+        alpha = desires.concentration(**own).numpy()
+        distinct, which = np.unique(alpha, return_inverse=True)  # Most of many places are alike.
+        bounds = beta.ppf(_BOUNDS[:, None], distinct, alpha.sum() - distinct)[:, which]
         return np.vstack([alpha / alpha.sum(), bounds])
     draws = chain_draws(posterior, trips).desire.numpy()
     draws = draws[:, -1] if world.desire_varies else draws

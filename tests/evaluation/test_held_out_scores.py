@@ -228,7 +228,7 @@ def test_a_chance_too_small_for_a_float_has_its_log_loss():
     ],
 )
 def test_calibration_has_a_verdict(excess, agents, verdict):
-    rng, trips = np.random.default_rng(0), np.arange(40 if verdict == "undecided" else 2000)
+    rng, trips = np.random.default_rng(0), np.arange(80 if verdict == "undecided" else 2000)
     given = rng.uniform(0.3, 0.9, len(trips))
     pairs = np.column_stack([given, rng.random(len(trips)) < given - excess])
     forecasts = {("goal", 0.5): Scored(trips, trips % agents, pairs)}
