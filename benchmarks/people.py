@@ -12,29 +12,21 @@ import smtom
 from benchmarks.boosting import Boosting
 from benchmarks.measure import timed
 from smtom.bdi.logs import held_from
+from smtom.bdi.presets.people import people_world
 from smtom.cli import options
 from smtom.cli.printing import print_table
 from smtom.evaluation.attributions import attribute, default_reveals
 from smtom.stats.bootstrap import mean_interval
-from smtom.stats.calibration import calibration_error
+from smtom.stats.calibration import calibration_error_interval
 from smtom.stats.metrics import log_loss, top_k
 
 HELD = 0.3
 REVEALS = default_reveals(HELD)
-# The settings that switch each assumption off, by role.
+# The planner's settings that switch each assumption off. The others are not fitted again.
 WITHOUT = {
-    "own trips from the start": {"choice": {"same_start": 0, "same_both": 0, "way_back": 0}},
-    "others' trips from the start": {"choice": {"crowd": 0}},
-    "the time of day": {"choice": {"same_hour": 0, "same_both": 0}},
-    "drift": {"desires": {"drift": 0}, "choice": {"drift": 0}},
-    "counted routes": {"planner": {"counts": {}}},
-    "steps that seek no goal": {"planner": {"wander": 0.001}},
+    "own earlier routes": {"personal": False},
+    "counted routes": {"counts": {}, "other_counts": ""},
 }
-
-
-def without(world: smtom.World, off: dict[str, dict]) -> smtom.World:
-    """A fitted world with some settings changed. The others are not fitted again."""
-    return world.replace(**{role: getattr(world, role).replace(**off[role]) for role in off})
 
 
 @click.command(help=__doc__)
@@ -44,12 +36,15 @@ def without(world: smtom.World, off: dict[str, dict]) -> smtom.World:
 @click.option("--ablate", is_flag=True, help="Also leave out each assumption in turn.")
 @click.option("--validate", is_flag=True, help="Drop the held-out trips, and hold out again.")
 def main(folder: Path, fitted: Path | None, runs: list[Path], ablate: bool, validate: bool) -> None:
-    unfitted = smtom.load_world(folder / "world.toml")
+    unfitted = people_world(smtom.load_world(folder / "world.toml").places, timed=True)
     log = smtom.read_log(folder / "log.jsonl", unfitted)
     log = smtom.without_last(log, HELD) if validate else log
     earlier = smtom.without_last(log, HELD)
     known = [trips for trips, _ in earlier]
-    world = smtom.load_world(fitted) if fitted else smtom.fit(unfitted, earlier).world
+    seconds, world = timed(
+        lambda: smtom.load_world(fitted) if fitted else smtom.fit(unfitted, earlier).world
+    )
+    click.echo(f"The fitted world took {seconds:.0f} CPU s.")
     observers = {
         "own-counts": smtom.OwnCounts(world, known),
         "route-counts": smtom.RouteCounts(world, known),
@@ -58,7 +53,8 @@ def main(folder: Path, fitted: Path | None, runs: list[Path], ablate: bool, vali
         **{run.name: smtom.load_run(run) for run in runs},
     }
     for name, off in WITHOUT.items() if ablate else ():
-        observers[f"without {name}"] = smtom.Posterior(without(world, off))
+        simpler = world.replace(planner=world.planner.replace(**off))
+        observers[f"without {name}"] = smtom.Posterior(simpler)
 
     held = np.concatenate([np.arange(len(t)) >= held_from(len(t), HELD) for t, _ in log])
     goals = np.concatenate([trips.goals for trips, _ in log])[held, None]
@@ -73,10 +69,12 @@ def main(folder: Path, fitted: Path | None, runs: list[Path], ablate: bool, vali
         guess = found.goal.values[held]
         right, loss = top_k(guess, goals, 1), log_loss(guess, goals)
         scores[name] = 100 * right.mean(axis=1), loss.mean(axis=1)
-        errors = map(calibration_error, guess.max(-1).T, right.T)
+        pairs = zip(guess.max(-1).T, right.T, strict=True)
+        errors = (100 * np.array(calibration_error_interval(*pair, agents)) for pair in pairs)
+        calibration = ", ".join("{:.1f} [{:.1f}, {:.1f}]".format(*error) for error in errors)
         means = f"{100 * right.mean():.1f}", f"{loss.mean():.3f}"
         speed = f"{1000 * seconds / len(held):.1f}"
-        rows.append([name, _percents(right.mean(axis=0)), *means, _percents(errors), speed])
+        rows.append([name, _percents(right.mean(axis=0)), *means, calibration, speed])
     print_table(rows)
 
     pairs = [("posterior", name) for name in observers if name != "posterior"]

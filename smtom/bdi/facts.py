@@ -15,6 +15,7 @@ EVENT_DIMS = {
     "home": 0,  # A node.
     "time": 0,  # Hours on the local clock since 1970 began, so `time % 24` is the hour of the day.
     "earlier": 1,  # `Earlier`
+    "trail": 1,  # [step] the latest earlier routes that arrived, each followed by -1.
     "truth": 1,  # [thing] 1 for really open, and for the true one of a task's possible worlds.
     "belief": 1,  # [thing] as acted on.
     "own_belief": 1,  # [thing] the belief without a trip's override.

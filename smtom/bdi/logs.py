@@ -54,6 +54,15 @@ class Trips:
         """[trip] nodes."""
         return np.array([path[0] for path in self.paths], np.int64)
 
+    @cached_property
+    def trail(self) -> tuple[np.ndarray, np.ndarray]:
+        """The paths that arrived, end to end with -1 around each; and [trip] how much is earlier."""
+        arrived = (self.goals >= 0).tolist()
+        parts = [
+            np.append(p, -1) if yes else p[:0] for p, yes in zip(self.paths, arrived, strict=True)
+        ]
+        return np.concatenate([[-1], *parts]).astype(np.int32), np.cumsum([1, *map(len, parts)])
+
     @property
     def spells(self) -> np.ndarray:
         """[trip] the number of each trip's spell."""

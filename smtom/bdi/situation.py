@@ -20,6 +20,7 @@ from smtom.bdi.world import World
 from smtom.errors import SmtomError, UnsupportedError
 
 FIRST_HOUR = 473_352.0  # Of simulated time: Monday, 1 January 2024.
+TRAIL = 4096  # The nodes of its earlier routes that an agent remembers.
 _GAP = math.log(5.0), 0.8  # The log-normal hours between simulated trips.
 
 
@@ -35,6 +36,8 @@ def draw_situation(world: World, trips: Sequence[Facts], opens: bool) -> Facts:
     found["truth"] = draw_truth(world, t) if opens else trips[-1]["truth"]
     if "earlier" in world.reads:
         found["earlier"] = _simulated_earlier(world, trips)
+    if "trail" in world.reads:
+        found["trail"] = _simulated_trail(world, trips)
     if t and not world.decides_on_the_way:
         found["active"] = trips[-1]["goal"] < len(world.places)
     return world.facts(found)
@@ -80,6 +83,10 @@ def situation_of(world: World, trips: Trips, trip: int | np.ndarray) -> Facts:
         found["truth"] = torch.tensor(trips.truth[trip], dtype=torch.float64)
     if "earlier" in world.reads:
         found["earlier"] = _logged_earlier(world, trips, trip)
+    if "trail" in world.reads:
+        nodes, ends = trips.trail
+        at = ends[trip, None] + np.arange(-TRAIL, 0)
+        found["trail"] = torch.from_numpy(nodes[at.clip(min=0)])
     return world.facts(found)
 
 
@@ -102,6 +109,16 @@ def _simulated_earlier(world: World, trips: Sequence[Facts]) -> Earlier:
     start, goal, time = map(column, names)
     goal = goal.masked_fill(goal == len(world.places), -1)
     return Earlier.of(start, goal, time, trip=len(recent), count=count)
+
+
+def _simulated_trail(world: World, trips: Sequence[Facts]) -> Tensor:
+    if not trips:
+        return torch.full((TRAIL,), -1, dtype=torch.int32)
+    last = trips[-1].only(("trail", "route", "goal"))
+    trail, route = (last[name].expand(*last.shape, -1) for name in ("trail", "route"))
+    added = ((route >= 0).sum(-1) + 1) * (last["goal"] < len(world.places))
+    joined = torch.nn.functional.pad(torch.cat([trail, route.int()], -1), (0, 1), value=-1)
+    return joined.gather(-1, added[..., None] + torch.arange(TRAIL))
 
 
 def _window(world: World, count: int) -> int:

@@ -74,7 +74,9 @@ def _minds(world: World, agents: int, key: str) -> dict[str, Tensor]:
 def _cut(
     world: World, agents: int, cuts: dict[str, int], minds: dict[str, Tensor], name: str, key: str
 ) -> dict[str, _Made]:
-    if "earlier" in world.reads and len(cuts) > 1:  # Each log must hold all that its agents recall.
+    if {"earlier", "trail"} & world.reads and len(
+        cuts
+    ) > 1:  # A log must hold all that is recalled.
         return {
             split: _cut(world, agents, {split: length}, minds, name, f"{key} {split}")[split]
             for split, length in cuts.items()

@@ -113,7 +113,7 @@ class Structure(ABC):
         if self.listed_beliefs is None or self.beliefs.learns or self.beliefs.aware_rate:
             return False
         one_belief = len(self.listed_beliefs.values) == 1
-        return one_belief and self.routes_are_shared and not self.starts_are_evidence
+        return one_belief and not (self.routes_are_evidence or self.starts_are_evidence)
 
     @property
     def spells_can_be_cut(self) -> bool:
@@ -178,7 +178,7 @@ class Structure(ABC):
             return "a truth"
         if self.policy:
             return "a policy"
-        if read := [*self.fields, *({"earlier"} & self.reads), *self.acted_on]:
+        if read := [*self.fields, *sorted({"earlier", "trail"} & self.reads), *self.acted_on]:
             return f"an assumption that reads {read[0]!r}"
         return None
 

@@ -176,7 +176,7 @@ def planned_route(world: World, node: int, goal: np.ndarray) -> list[int]:
     It is the planner's likeliest route if it lists them, and otherwise one of its draws. There is
     none where the route depends on the mind, as it does with sight, a policy or traits.
     """
-    if np.isnan(goal).any() or not world.routes_are_shared:
+    if np.isnan(goal).any() or world.routes_are_evidence:
         return []
     planner, place = world.planner, int(goal.argmax())
     if isinstance(planner, RoutePlanner):

@@ -44,7 +44,7 @@ def real(log):
 @pytest.fixture(scope="module")
 def fitted(real):
     earlier = smtom.without_last(real, 0.25)
-    return smtom.fit(people_world(town()), earlier, fix=["choice.near_metres", "planner.u_turn"])
+    return smtom.fit(people_world(town()), earlier, fix=["planner.u_turn"])
 
 
 def routes_from(streets, start, longest):
@@ -98,7 +98,9 @@ def test_a_start_rules_out_its_own_area_but_not_elsewhere():
 
 
 def test_habit_is_the_formula_in_its_docstring(fitted, real):
-    world, trips, now = fitted.world, real[0].trips, 12
+    habit = smtom.CountedHabit(timed=True, drift=0.7).bind(fitted.world.places)
+    world = fitted.world.replace(choice=habit.counted([trips for trips, _ in real]))
+    trips, now = real[0].trips, 12
     rule, places, metres = world.choice, world.places, world.streets.metres
     start, time = trips.starts[now], trips.covariates["time"]
     desire = world.desires.prior_trips * world.desires.population.numpy()
@@ -154,7 +156,7 @@ def test_a_log_without_times_is_fitted_without_them(real):
     untimed = [a._replace(trips=replace(a.trips, covariates={})) for a in real[:5]]
     world, estimates = smtom.fit(people_world(town()), untimed, fix=["planner"])
     assert world.fields == ()
-    assert "choice.punctuality" not in estimates.parameter.tolist()
+    assert "choice.coefficients.today" not in estimates.parameter.tolist()
     assert world.choice.counts
     assert not world.planner.counts
 
@@ -211,7 +213,7 @@ def test_hold_last_scores_the_last_trips_given_the_earlier_ones(fitted, real):
     top1 = rows[rows.metric == "top1"].set_index(["method", "reveal"]).value
     late = [posterior(t, t.seen([0])).goal[15:, 0].argmax(-1) == t.goals[15:] for t, _ in real]
     assert top1["posterior", 0] == pytest.approx(np.mean(late))
-    assert top1["route-counts", 0.75] > top1["own-counts", 0.75] == top1["own-counts", 0]
+    assert top1["posterior", 0.75] > top1["own-counts", 0.75] == top1["own-counts", 0]
     ends = np.concatenate([trips.goals[15:] for trips, _ in real])
     assert "100 trips by 20 agents, the last 25%" in rows.attrs["notes"][0]
     assert f"{np.mean(ends == ELSEWHERE):.0%} of them end elsewhere" in rows.attrs["notes"][1]

@@ -23,6 +23,7 @@ from smtom.bdi.assumptions.planners import (
     padded_routes,
     too_long,
 )
+from smtom.bdi.assumptions.precedents import OwnTurns, Precedents
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import normalise, safe_log
@@ -30,6 +31,7 @@ from smtom.bdi.maps.streets import Streets
 from smtom.errors import SmtomError, UnsupportedError
 
 _PATIENCE = 150  # Steps, after which a walker wanders half as much. So every trip ends soon.
+_OWN = ("own_routes", "own_way_back", "own_turns")  # In the order of `OwnTurns`.
 
 
 class Steps(NamedTuple):
@@ -71,6 +73,7 @@ class Junctions(NamedTuple):
     detour: Tensor  # [step, goal, exit] metres added to the shortest way; 0 if there is none
     within: Tensor  # [step, goal] whether the trip may end here
     aimless: Tensor  # [step, goal] whether the goal is `elsewhere`
+    own: OwnTurns | None  # The walker's own earlier ones, if they are read.
 
 
 class _Moves(NamedTuple):
@@ -83,12 +86,16 @@ class _Moves(NamedTuple):
     total: Tensor  # [step, goal, 1] all of those
     possible: Tensor  # [step, goal, 1] whether there is any option
     patience: Tensor  # [step, 1, 1] the share of `wander` that is left
+    own: Tensor  # [step, goal, option, 3] each of `OwnTurns`
+    own_total: Tensor  # [step, goal, 1, 3] all of those
 
     def taken(self, option: np.ndarray) -> "_Moves":
         """With one option for each step."""
         index = torch.tensor(option)[:, None, None]
         by_option = ("roam", "seek", "stop", "towards")
-        return self._replace(**{n: getattr(self, n).take_along_dim(index, 2) for n in by_option})
+        taken = {name: getattr(self, name).take_along_dim(index, 2) for name in by_option}
+        own = self.own.take_along_dim(index[..., None], 2) if self.own.dim() > 1 else self.own
+        return self._replace(**taken, own=own)
 
 
 class LearnedRoutes(Planner):
@@ -97,7 +104,8 @@ class LearnedRoutes(Planner):
     A step that seeks no goal follows the turns that people take, whatever their goals. One that
     seeks it is the same, times exp(−detour / temperature). Within its goal a walker stops or goes
     on, and one bound for `elsewhere` seeks nothing. That mixture is worth `goal_prior` trips beside
-    those that came the same way with the same goal.
+    those that came the same way with the same goal. If `personal`, the walker's own earlier routes
+    count too: those to the same goal, those from it, and the turns of all.
     """
 
     kind = "learned-routes"
@@ -130,6 +138,16 @@ class LearnedRoutes(Planner):
     goal_prior: float = parameter(
         10.0, low=0.1, high=1e5, description="How many turns to a goal the mixture is worth."
     )
+    personal: bool = Field(default=False, description="Whether own earlier routes are followed.")
+    own_routes: float = parameter(
+        0.2, low=0.001, high=100.0, description="An own trip to this goal, in mixtures' worth."
+    )
+    own_way_back: float = parameter(
+        0.1, low=0.001, high=100.0, description="The same for one from the goal, walked backwards."
+    )
+    own_turns: float = parameter(
+        0.1, low=0.001, high=100.0, description="The same for one to any goal."
+    )
     counted_on: str = Field(default="", description="The digest of the map that has the counts.")
     counts: dict[str, str] = Field(
         default={}, description="The population's turns to each place, which `fit` counts."
@@ -137,7 +155,15 @@ class LearnedRoutes(Planner):
     other_counts: str = Field(
         default="", description="The turns that too few people share with any one goal, pooled."
     )
-    of_trust = ("wander", "goal_prior")
+    of_trust = ("wander", "goal_prior", *_OWN)
+
+    @property
+    def reads(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("trail",) if self.personal else ()
+
+    @property
+    def unused_parameters(self) -> tuple[str, ...]:
+        return () if self.personal else _OWN
 
     def _moves(self, at: Junctions) -> _Moves:
         habit = (at.used + self.street_prior) * torch.exp(self.straight * at.ahead) * at.real
@@ -147,6 +173,14 @@ class LearnedRoutes(Planner):
         can_move = at.usable.any(-1)
         stop = torch.where(at.aimless, as_tensor(self.stop_elsewhere), as_tensor(self.stop))
         stop = (at.within * torch.where(can_move, stop, 1.0))[..., None]
+        patience = 1 / (1 + (at.number[:, None, None].double() / _PATIENCE) ** 4)
+        own = own_total = torch.zeros(len(_OWN), dtype=torch.float64)
+        if at.own is not None:
+            allowed = torch.cat([at.usable, at.within[..., None]], -1)
+            turns = at.own.anywhere * allowed * patience
+            turns = (1 - stop) * turns + pad(stop * turns.sum(-1, True), (roam.shape[-1], 0))
+            own = torch.stack([at.own.towards * allowed, at.own.back * allowed, turns], -1)
+            own_total = own.sum(2, keepdim=True)
         return _Moves(
             roam=pad((1 - stop) * roam, (0, 1)),
             seek=pad((1 - stop) * seek, (0, 1)),
@@ -154,21 +188,32 @@ class LearnedRoutes(Planner):
             towards=at.towards,
             total=at.towards.sum(-1, keepdim=True),
             possible=(can_move | at.within)[..., None].double(),
-            patience=1 / (1 + (at.number[:, None, None].double() / _PATIENCE) ** 4),
+            patience=patience,
+            own=own,
+            own_total=own_total,
         )
 
     def _chances(self, moves: _Moves) -> Tensor:
         """[step, goal, option] the probability of each exit, and last that of stopping."""
         prior = torch.lerp(moves.seek, moves.roam, self.wander * moves.patience) + moves.stop
-        total = moves.total + self.goal_prior * moves.possible
+        worth = as_tensor([getattr(self, name) for name in _OWN])
+        prior = prior + moves.own @ worth
+        total = moves.total + self.goal_prior * (moves.possible + moves.own_total @ worth)
         return (moves.towards + self.goal_prior * prior) / torch.where(total > 0, total, 1.0)
 
     def _log_chances(self, taken: _Moves) -> Tensor:
         """[step, goal] the log-probability of the one option at each step."""
         return safe_log(self._chances(taken)[..., 0])
 
-    def junctions(self, state: np.ndarray, number: np.ndarray, goals: np.ndarray) -> Junctions:
-        """What walkers face in states [step], with goals [step or 1, goal]."""
+    def junctions(
+        self,
+        state: np.ndarray,
+        number: np.ndarray,
+        goals: np.ndarray,
+        precedents: Precedents | None,
+        walker: np.ndarray,
+    ) -> Junctions:
+        """What walkers [step] face in states [step], with goals [step or 1, goal]."""
         places, streets = self.places, self.places.streets
         before, node = self._ends[:, state]
         exits, ends = streets.exits[node], streets.neighbours[node]
@@ -199,6 +244,7 @@ class LearnedRoutes(Planner):
             detour=torch.from_numpy(detour),
             within=torch.from_numpy(inside & (number[:, None] > 0)),
             aimless=torch.from_numpy(aimless),
+            own=None if precedents is None else precedents.turns(walker, before, node, goals),
         )
 
     @shared_property
@@ -208,6 +254,19 @@ class LearnedRoutes(Planner):
         starts = np.arange(len(streets))
         return np.stack([np.append(streets.sources, starts), np.append(streets.targets, starts)])
 
+    def _precedents(
+        self, facts: Facts, walkers: int, routes: Sequence[np.ndarray] = ()
+    ) -> Precedents | None:
+        """Those of some walkers, at the nodes of some routes or else anywhere."""
+        if "trail" not in facts:
+            return None
+        wanted = (
+            np.bincount(np.concatenate(routes), minlength=len(self.places.streets)) > 0
+            if routes
+            else None
+        )
+        return Precedents(self.places, facts["trail"].expand(walkers, -1).numpy(), wanted)
+
     def reachable(self) -> np.ndarray:
         return self.places.streets.graph @ np.isfinite(self.places.distance) > 0
 
@@ -215,10 +274,12 @@ class LearnedRoutes(Planner):
         streets = self.places.streets
         walking, node, state = np.arange(len(start)), start, len(streets.lengths) + start
         steps: list[tuple[np.ndarray, np.ndarray]] = []
+        precedents = self._precedents(facts, len(start))
         while len(walking):
             if len(steps) == LONGEST_ROUTE:
                 raise too_long()
-            at = self.junctions(state, np.full(len(state), len(steps)), goal[walking, None])
+            number = np.full(len(state), len(steps))
+            at = self.junctions(state, number, goal[walking, None], precedents, walking)
             steps.append((walking, node))
             option = pick(self._chances(self._moves(at))[:, 0], state.shape).numpy()
             going = option < streets.exits.shape[1]
@@ -229,14 +290,15 @@ class LearnedRoutes(Planner):
     def log_prob(self, route: np.ndarray, goal: int, facts: Facts = NO_FACTS) -> Tensor:
         if (self.places.streets.edges(route) < 0).any():
             return as_tensor(-torch.inf)
-        return self.route_scorer([route], np.array([goal]))(self)[0]
+        return self.route_scorer([route], np.array([goal]), facts)(self)[0]
 
     def route_scorer(
         self, routes: Sequence[np.ndarray], goals: np.ndarray, facts: Facts = NO_FACTS
     ) -> Scorer:
         state, number, option = Steps.along(self.places.streets, routes)
         trip = np.cumsum(number == 0) - 1
-        at = self.junctions(state, number, goals[trip, None])
+        precedents = self._precedents(facts, len(routes), routes)
+        at = self.junctions(state, number, goals[trip, None], precedents, trip)
 
         def log_probs(planner: LearnedRoutes) -> Tensor:
             steps = planner._log_chances(planner._moves(at).taken(option))[:, 0]
@@ -246,7 +308,10 @@ class LearnedRoutes(Planner):
 
     def step_scorer(self, routes: Sequence[np.ndarray], facts: Facts = NO_FACTS) -> Scorer:
         state, number, option = Steps.along(self.places.streets, routes)
-        at = self.junctions(state, number, np.arange(len(self.places))[None])
+        trip, goals = np.cumsum(number == 0) - 1, np.arange(len(self.places))[None]
+        at = self.junctions(
+            state, number, goals, self._precedents(facts, len(routes), routes), trip
+        )
         taken = self._moves(at).taken(option)
         return lambda planner: planner._log_chances(taken)
 
@@ -261,7 +326,7 @@ class LearnedRoutes(Planner):
         jumps = np.flatnonzero(self.places.streets.edges(path[: seen.max()]) < 0)
         sound = jumps[0] + 1 if len(jumps) else seen.max()
         first = safe_log(self.allowed[int(path[0])].double())[None]
-        walked = torch.cat([first, self.step_scorer([path[:sound]])(self)[:-1]]).cumsum(0)
+        walked = torch.cat([first, self.step_scorer([path[:sound]], facts)(self)[:-1]]).cumsum(0)
         walked = pad(walked, (0, 0, 0, seen.max() - sound), value=-torch.inf)
         chance = torch.from_numpy(moment.log_probability(seen, seen))
         return walked[torch.from_numpy(seen - 1)] + chance[:, None]

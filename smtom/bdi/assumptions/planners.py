@@ -28,7 +28,7 @@ class Planner(Assumption):
     """
 
     kinds: ClassVar[dict[str, Any]] = {}
-    readable = (*MIND, "start", *SITUATION)
+    readable = (*MIND, "start", "trail", *SITUATION)
     takes_areas: ClassVar[bool] = False  # Whether its trips may end on any of a place's nodes.
     # The parameters that say how much a step tells of the goal. See `step_scorer`.
     of_trust: ClassVar[tuple[str, ...]] = ()

@@ -3,7 +3,7 @@
 from smtom.bdi.assumptions.beliefs import Catalogue
 from smtom.bdi.assumptions.desires import EqualDesires
 from smtom.bdi.assumptions.direct import Direct
-from smtom.bdi.assumptions.habits import CountedHabit, DriftingDesires
+from smtom.bdi.assumptions.habits import REMEMBERED, DriftingDesires
 from smtom.bdi.assumptions.learned_routes import LearnedRoutes
 from smtom.bdi.assumptions.logit.rule import Logit
 from smtom.bdi.assumptions.moments import LiveMoment
@@ -13,16 +13,21 @@ from smtom.bdi.maps.places import Places
 from smtom.bdi.world import World
 
 
-def people_world(places: Places, *, timed: bool = False) -> World:
-    """Creatures of habit, who believe nothing closed. With `timed`, the time of day matters."""
+def people_world(places: Places, *, timed: bool | None = None) -> World:
+    """Creatures of habit, who believe nothing closed.
+
+    Args:
+        timed: whether the time of day matters. If None, it does once a log with times is fitted.
+    """
+    nested = len(set(places.category[places.listed].tolist())) > 1
     return World(
         places,
         {"everyone": Character()},
         desires=DriftingDesires(),
         beliefs=Catalogue(),
         start=NodeStart(),
-        choice=CountedHabit(timed=timed),
-        planner=LearnedRoutes(),
+        choice=Logit(timed=timed, by_desire=True, memory=REMEMBERED, nested=nested),
+        planner=LearnedRoutes(personal=True),
         moment=LiveMoment(),
     )
 

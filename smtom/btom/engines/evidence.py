@@ -1,4 +1,4 @@
-"""What a path says whatever the mind, in a world whose planner is the same for everyone.
+"""What a path says whatever the mind, in a world whose planner reads nothing of it.
 
 Both engines also take from here their errors for a trip that they cannot explain.
 """
@@ -6,7 +6,10 @@ Both engines also take from here their errors for a trip that they cannot explai
 import numpy as np
 from scipy.special import softmax
 
+from smtom.bdi.assumptions.planners import NO_FACTS
+from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
+from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
 from smtom.errors import ImpossibleTripError, UnsupportedError
 
@@ -14,16 +17,18 @@ MOST_BELIEFS = 512  # That are possible before any one trip.
 
 
 def route_log_prob(world: World, trips: Trips, trip: int) -> float:
-    """log P(route | start, goal) of a trip that arrived, if routes are shared; otherwise zero."""
-    if trips.goals[trip] < 0 or not world.routes_are_shared:
+    """log P(route | start, goal) of a trip that arrived; zero if that depends on the mind."""
+    if trips.goals[trip] < 0 or world.routes_are_evidence:
         return 0.0
-    return float(world.planner.log_prob(trips.paths[trip], int(trips.goals[trip])))
+    return float(
+        world.planner.log_prob(trips.paths[trip], int(trips.goals[trip]), _read(world, trips, trip))
+    )
 
 
 def trip_evidence(world: World, trips: Trips, trip: int, seen: np.ndarray) -> np.ndarray:
     """[cut, place] log P(the prefix of seen [cut] nodes | its start, goal)."""
-    path = trips.paths[trip]
-    evidence = world.planner.prefix_log_likelihood(path, seen, world.moment).numpy()
+    path, read = trips.paths[trip], _read(world, trips, trip)
+    evidence = world.planner.prefix_log_likelihood(path, seen, world.moment, read).numpy()
     evidence = np.where(world.planner.allowed.numpy()[path[0]], evidence, -np.inf)
     if np.isneginf(evidence).all(-1).any():
         raise _no_route(world, trips, trip)
@@ -71,6 +76,12 @@ def require_few_beliefs(world: World, trips: Trips, trip: int, count: int) -> No
             f"{MOST_BELIEFS} vectors here, too many to sum over. List fewer, or make their "
             "changes certain."
         )
+
+
+def _read(world: World, trips: Trips, trip: int) -> Facts:
+    """What the planner reads of a trip's situation."""
+    names = world.planner.keywords
+    return situation_of(world, trips, trip).only(names) if names else NO_FACTS
 
 
 def _no_route(world: World, trips: Trips, trip: int) -> ImpossibleTripError:

@@ -29,7 +29,7 @@ KIND = "kind"  # The trait that says of which kind an agent is.
 FIRST_KIND = "kind_1"
 # A taste is a standard normal on nine points, so that the posterior can sum over it.
 _TASTES = torch.linspace(-3, 3, 9, dtype=torch.float64)
-_FIRST_GUESS = {"visited": 1.0, "visits": 0.5, "recent": 0.3, "distance": -0.5, POPULARITY: 0.5}
+_HABITS = {"visited": 1.0, "visits": 0.5, "recent": 0.3, POPULARITY: 0.5}  # A first guess.
 
 
 def _network(settings: Mapping[str, Any]) -> nn.Module | None:
@@ -115,7 +115,8 @@ class Logit(ChoiceRule):
         bound = super().bind(places)
         if self.coefficients:
             return bound
-        guess = {name: _FIRST_GUESS.get(name, 0.0) for name in bound.usable}
+        known = {"distance": -0.5} | ({} if self.by_desire else _HABITS)  # Desire stands for those.
+        guess = {name: known.get(name, 0.0) for name in bound.usable}
         return self.replace(coefficients=guess, network=None).bind(places)
 
     def with_kinds(self, count: int, varied: Sequence[str] = ()) -> Self:
