@@ -1,4 +1,4 @@
-"""A policy with traits: the food trucks of Baker, Jara-Ettinger, Saxe and Tenenbaum (2017).
+"""The food trucks of Baker, Jara-Ettinger, Saxe and Tenenbaum (2017), experiment 1.
 
 A student wants lunch. The near spot holds the truck K. The far one is behind a wall, and may hold
 L, M or nothing. How much does the student like each truck, and what did they expect to find?
@@ -8,173 +8,106 @@ of our own are explained.
 """
 
 import json
-from functools import cached_property
-from itertools import product
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 import numpy as np
-import pyro.distributions as dist
-import torch
-from matplotlib.figure import Figure
+import pandas as pd
 from scipy.io import loadmat
 
 import smtom
 
-RATED = {"desire": ["K", "L", "M"], "belief": ["L", "M", "none"]}
-LIKINGS = torch.tensor([*product(range(1, 8), repeat=3)])  # [liking, truck] of K, L and M
-SIXTHS = torch.tensor([s for s in product(range(7), repeat=3) if sum(s) == 6]).double()
-GUESSES = 0.925 * SIXTHS / 6 + 0.025  # [guess, content] the chances of L, M and nothing
-BELIEFS = torch.cat([torch.eye(3), GUESSES])  # Certain of each content, and then the guesses.
-DISCOUNT = 0.99
-NEAR, FAR = 0, 1  # The places. The far one is really closed when empty, and M is never there.
+# The model.
+
+FAR_SPOT = {"has L": {"?": "L"}, "has M": {"?": "M"}, "has none": {}}
+LIKING = smtom.Options([-20, 0, 20, 40, 60, 80, 100])  # For the ratings 1 to 7.
+STUDENT = smtom.Rational(
+    rewards=dict.fromkeys("KLM", LIKING), costs={"stay": 0}, beta=2.5, discount=0.99
+)
+KNOWS = {"beliefs": smtom.ListedBeliefs(aware_rate=1), "beta": 9}
 
 
-class Tastes(smtom.Desires):
-    """Each truck is liked from 1 to 7."""
+class Guesses(smtom.SimplexBeliefs):
+    """A first belief's prior is proportional to its chance of a truck, to the power `hope`."""
 
-    kind = "tastes"
-    reads = ("liking",)
+    kind = "guesses"
 
-    def traits(self, character):
-        return {"liking": smtom.Options(LIKINGS, event_dim=1)}
+    parts: int = 6
+    doubt: float = 0.075
+    hope: float = 0.0
 
-    def desire(self, *, liking):
-        return liking[..., :2].double() / liking[..., :2].sum(-1, keepdim=True)
-
-
-class Lunch(smtom.Policy):
-    """Each move is the likelier the more it is worth, counting what it may bring into view."""
-
-    kind = "lunch"
-    reads = ("liking", "guess", "belief", "noticed")
-    pauses = True
-
-    view: list[int]  # The nodes from which the far spot is seen.
-    beta: float = 2.5
-    cost: float = 1.0  # Of a step, and of eating.
-    hope: float = 0.0  # A guess's prior is proportional to its chance of a truck, to this power.
-
-    def traits(self, character):
-        if len(self.view) == len(self.places.streets):  # It never acts on a guess: one will do.
-            return {"guess": dist.Categorical(torch.eye(len(GUESSES))[0])}
-        return {"guess": dist.Categorical((1 - GUESSES[:, 2]) ** self.hope)}
-
-    @cached_property
-    def stopping(self):
-        """[node, liking, belief] the value of ending there: a meal at a truck, or else nothing."""
-        meals = 20.0 * (LIKINGS - 2).double() - self.cost
-        value = torch.zeros(len(self.places.streets), len(LIKINGS), len(BELIEFS)).double()
-        value[self.places.nodes[NEAR]] = meals[:, :1]
-        value[self.places.nodes[FAR]] = meals[:, 1:] @ BELIEFS[:, :2].T
-        return value
-
-    @cached_property
-    def entering(self):
-        """[node, liking, belief] the discounted value of stepping there, by value iteration."""
-        streets, value = self.places.streets, self.stopping.clamp(min=0)  # Waiting is free.
-        for _ in range(50):
-            value[self.view] = value[self.view, :, :3] @ BELIEFS.T  # A look will settle the guess.
-            for source, target in zip(streets.sources, streets.targets, strict=True):
-                value[source] = value[source].maximum(DISCOUNT * value[target] - self.cost)
-        return DISCOUNT * value
-
-    def logits(self, node, moves, *, liking, guess, belief, noticed):
-        seen = torch.where(belief[..., FAR] > 0, 0, 2)
-        held = torch.where(noticed[..., FAR], seen, 3 + guess)
-        taste = ((liking - 1) * torch.tensor([49, 7, 1])).sum(-1)
-        mind, onward = (taste * len(BELIEFS) + held)[..., None], moves[..., :-1]
-        values = self.entering.flatten(1)[onward, mind] - self.cost * (onward != node[..., None])
-        return self.beta * torch.cat([values, self.stopping.flatten(1)[node[..., None], mind]], -1)
+    def listed(self):
+        beliefs, _ = super().listed()
+        return beliefs, (1 - beliefs[:, -1]) ** self.hope
 
 
-class Scenario(NamedTuple):
-    """One video. Cells are (row, column) from the top left, and a repeated one is a pause."""
-
-    grid: str
-    path: list[tuple[int, int]]
-    empty: bool = False  # Whether the far spot is.
-    eats: bool = True  # If not, the video stops early.
-    scored: bool = True  # The authors leave out the walks that they flag as irrational.
+@cache
+def campus(grid):
+    options = {"things": "K", "worlds": FAR_SPOT, "stay": True}
+    return smtom.grid_world(grid, policy=STUDENT, beliefs=Guesses(), **options)
 
 
-GRID = "......L\n.######\n.......\n...K..."
-LOOK = [(2, 2), (2, 1), (2, 0), (1, 0), (0, 0), (0, 0)]
-BACK = [(1, 0), (2, 0), (3, 0), (3, 1), (3, 2), (3, 3)]
-OWN = [
-    Scenario(GRID, LOOK + BACK),
-    Scenario(GRID, LOOK + [(0, column) for column in range(1, 7)]),
-    Scenario(GRID, [(2, 2), (2, 3), (3, 3)]),
-    Scenario(GRID, LOOK + BACK, empty=True),
-    Scenario(GRID, LOOK, eats=False),
-]
-
-
-def read_scenarios(folder):
-    """The authors' stimuli, whose cells count from 1 at the bottom left."""
-    scenarios = []
-    for one in loadmat(folder / "stimuli.mat", simplify_cells=True)["scenario"]:
-        real = {name: array.tolist() for name, array in one["world"][one["world_ind"] - 1].items()}
-        (width, height), (x, y), (length, _) = real["graph_sz"], real["obst_pose"], real["obst_sz"]
-        cells = np.full((height, width), ".")
-        cells[height - y, x - 1 : x - 1 + length], cells[-1, 0], cells[0, -1] = "#", "K", "L"
-        states = [state - 1 for state in one["path"].tolist() if state <= width * height]
-        path = [(height - 1 - state // width, state % width) for state in states]
-        grid, empty = "\n".join(map("".join, cells)), len(real["goal_pose"][1]) == 0
-        scenarios.append(Scenario(grid, path, empty, bool(one["finished"]), not one["irrational"]))
-    return scenarios
-
-
-def read_people(folder):
-    """[scenario, 3] the mean ratings of each kind."""
-    saved = loadmat(folder / "human_data.mat", variable_names=["des_inf_mean", "bel_inf_mean_norm"])
-    return {"desire": saved["des_inf_mean"].T, "belief": saved["bel_inf_mean_norm"].T}
-
-
-def staged(scenarios, knows=False, **settings):
-    """For each grid, its world and a log with an agent for each of its scenarios."""
-    for grid in dict.fromkeys(one.grid for one in scenarios):
-        world = smtom.grid_world(grid)
-        if knows:
-            world = world.replace(sight=smtom.RadiusSight(metres=1000))
-        policy = Lunch(view=np.flatnonzero(world.visible[:, FAR]).tolist(), **settings)
-        truth = smtom.Catalogue(closed={"truck": [], "empty": ["L"]})
-        world = world.replace(desires=Tastes(), policy=policy, truth=truth)
-        records = [
-            {"agent_id": n, "path": one.path, "arrived": one.eats}
-            | {"really_closed": ["L"] if one.empty else []}
-            for n, one in enumerate(scenarios)
-            if one.grid == grid
-        ]
-        yield world, smtom.read_log(records, world)
-
-
-def ratings(scenarios, knows=False, **settings):
-    """[scenario, 3] the expected liking and first belief, in the light of the whole walk."""
-    desire, belief = np.zeros((2, len(scenarios), 3))
-    for world, log in staged(scenarios, knows, **settings):
-        observer = smtom.Posterior(world, particles=10, engine="general")  # It enumerates.
-        found = smtom.infer(observer, log, reveal=0, hindsight=True)
-        rows = found.agent.values.astype(int)
-        desire[rows] = found.liking_hindsight
-        belief[rows] = found.guess_hindsight.values @ GUESSES.numpy()
-    if knows:
-        belief = np.eye(3)[[2 if one.empty else 0 for one in scenarios]]
+def ask(seen, stimulus):
+    """The expected rating of each truck, and the expected first belief, after the whole walk."""
+    desire = {truck: seen.mean(f"reward.{truck}") / 20 + 2 for truck in "KLM"}
+    belief = {
+        name.removeprefix("has "): seen.probability(lambda mind, n=name: mind.first_belief(n))
+        for name in FAR_SPOT
+    }
     return {"desire": desire, "belief": belief}
 
 
-def plot(models, people, scored):
-    """Each model's ratings against people's, with their correlation."""
-    figure = Figure(figsize=(8, 7), layout="constrained")
-    for axes, (name, kind) in zip(figure.subplots(2, 2).flat, product(models, RATED), strict=True):
-        x, y = models[name][kind][scored], people[kind][scored]
-        title = f"{name}, {kind}: r = {np.corrcoef(x.ravel(), y.ravel())[0, 1]:.3f}"
-        axes.plot(x, y, ".", label=RATED[kind])
-        axes.set(title=title, xlabel="model", ylabel="people")
-        axes.legend()
-        click.echo(title, err=True)
-    return figure
+# The stimuli and the ratings.
+
+RATED = {"desire": ["K", "L", "M"], "belief": ["L", "M", "none"]}
+
+
+def own_stimuli():
+    world = campus("......? \n .###### \n ..@.... \n ...K...")
+    look = "left, left, up, up, stay"
+    back = f"{look}, down, down, down, right, right, right, take K"
+    walks = [
+        (back, "has L"),
+        (f"{look}{', right' * 6}, take L", "has L"),
+        ("right, down, take K", "has L"),
+        (back, "has none"),
+        (look, "has L"),
+    ]
+    return {n: smtom.Stimulus(world, path, truth) for n, (path, truth) in enumerate(walks, 1)}
+
+
+def read_stimuli(folder):
+    """The authors' cells count from 1 at the bottom left. `notes` is whether they score one."""
+    stimuli = {}
+    for n, one in enumerate(loadmat(folder / "stimuli.mat", simplify_cells=True)["scenario"], 1):
+        real = {name: array.tolist() for name, array in one["world"][one["world_ind"] - 1].items()}
+        (width, height), (x, y), (length, _) = real["graph_sz"], real["obst_pose"], real["obst_sz"]
+        cells = np.full((height, width), ".")
+        cells[height - y, x - 1 : x - 1 + length], cells[-1, 0], cells[0, -1] = "#", "K", "?"
+        states = [state - 1 for state in one["path"].tolist() if state <= width * height]
+        walk = [(height - 1 - state // width, state % width) for state in states]
+        meal = ["take L" if walk[-1][0] == 0 else "take K"] if one["finished"] else []
+        path = [walk[0], *("stay" if a == b else b for a, b in pairwise(walk)), *meal]
+        truth = "has L" if len(real["goal_pose"][1]) else "has none"
+        world, group = campus("\n".join(map("".join, cells))), (truth, "stay" in path, *meal)
+        stimuli[n] = smtom.Stimulus(world, path, truth, group=group, notes=not one["irrational"])
+    return stimuli
+
+
+def read_ratings(folder, stimuli):
+    """People's mean ratings of the scenarios that the authors score."""
+    names = {"desire": "des_inf_mean", "belief": "bel_inf_mean_norm"}
+    saved = loadmat(folder / "human_data.mat", variable_names=list(names.values()))
+    rows = [
+        (n, question, value, saved[names[question]][row, n - 1])
+        for n, stimulus in stimuli.items()
+        for question, values in RATED.items()
+        for row, value in enumerate(values)
+        if stimulus.notes
+    ]
+    return pd.DataFrame(rows, columns=["stimulus", "question", "value", "rating"])
 
 
 @click.command(help=__doc__)
@@ -183,23 +116,27 @@ def plot(models, people, scored):
 @click.option("--out", type=Path, help="The plot. By default food_trucks.png, unless that exists.")
 @click.option("--cost", type=click.FloatRange(0.1, 10), default=1.0, help="Of a step.")
 @click.option("--hope", type=click.FloatRange(0, 10), default=0.0, help="Raises P(a truck).")
-def main(folder, as_json, out, **settings):
+def main(folder, as_json, out, cost, hope):
     if folder and not (folder / "stimuli.mat").is_file():
         raise click.ClickException(f"{folder} has no stimuli.mat. See --help for its source.")
-    scenarios = read_scenarios(folder) if folder else OWN
-    found = ratings(scenarios, **settings)
-    for row in range(len(scenarios)):
-        line = {kind: dict(zip(RATED[kind], found[kind][row], strict=True)) for kind in RATED}
-        words = (f"{k}: " + "  ".join(f"{n} {v:.2f}" for n, v in line[k].items()) for k in RATED)
-        text = f"{row + 1:2}   " + "   ".join(words)
-        click.echo(json.dumps({"scenario": row + 1, **line}) if as_json else text)
-    if folder and (folder / "human_data.mat").is_file():
-        models = {"Looks": found, "Knows the truth": ratings(scenarios, knows=True, beta=9)}
-        figure = plot(models, read_people(folder), [one.scored for one in scenarios])
+    stimuli = read_stimuli(folder) if folder else own_stimuli()
+    is_rated = folder and (folder / "human_data.mat").is_file()
+    models = {"Looks": {"costs": {"step": cost}, "beliefs": Guesses(hope=hope)}}
+    experiment = smtom.Experiment(
+        stimuli, ask, models | ({"Knows the truth": KNOWS} if is_rated else {})
+    )
+    for n, own in experiment.predictions().query("model == 'Looks'").groupby("stimulus"):
+        line = {q: dict(own[own.question == q][["value", "prediction"]].values) for q in RATED}
+        words = (f"{q}: " + "  ".join(f"{k} {v:.2f}" for k, v in line[q].items()) for q in RATED)
+        click.echo(
+            json.dumps({"scenario": n, **line}) if as_json else f"{n:2}   " + "   ".join(words)
+        )
+    if is_rated:
+        click.echo(agreement := experiment.fit(read_ratings(folder, stimuli)), err=True)
         if out is None and (out := Path("food_trucks.png")).exists():
             click.echo(f"Kept the earlier {out}. Give --out to write the new plot.", err=True)
         else:
-            figure.savefig(out)
+            smtom.plot_ratings(agreement, out=out, overwrite=True)
             click.echo(f"Wrote {out}", err=True)
 
 
