@@ -134,7 +134,7 @@ OWN = {"far box": "up, right, right, right, right, open 3", "two boxes": "open 2
 def own_stimuli():
     return {
         (beliefs, name): smtom.Stimulus(
-            game(OWN_GRID), path, steps=[2, -1], notes=(OWN_STATEMENTS, beliefs == "initial")
+            game(OWN_GRID), path, view="..b", steps=[2, -1], notes=(OWN_STATEMENTS, beliefs == "initial")
         )
         for beliefs, (name, path) in product(("current", "initial"), OWN.items())
     }
@@ -153,7 +153,7 @@ def keys_needed(grid):
 
 
 def read_problem(path):
-    """The grid, and by name each object's cell and mark. The authors count from 1."""
+    """The grid, the true world, and by name each object's cell and mark. The authors count from 1."""
     text = path.read_text()
     height, width = map(int, re.search(r"new-bit-matrix false (\d+) (\d+)", text).groups())
     cells = np.full((height, width), ".")
@@ -168,7 +168,9 @@ def read_problem(path):
     for name, cell in at.items():
         if min(cell) >= 0 and f"(hidden {name})" not in text:
             cells[cell] = marks[name]
-    return "\n".join(map("".join, cells)), at, marks
+    inside = {box: marks[key] for key, box in re.findall(r"\(inside (\w+) box(\d)\)", text)}
+    truth = "".join(inside.get(box, ".") for box in BOXES if f"box{box}" in at)
+    return "\n".join(map("".join, cells)), truth, at, marks
 
 
 def read_plan(path, at, marks):
@@ -196,10 +198,10 @@ def read_stimuli(folder):
         with (folder / "statements" / f"exp2_{beliefs}_translations.csv").open() as file:
             rows = list(csv.DictReader(file))
         for name in dict.fromkeys(row["plan_id"] for row in rows):
-            grid, at, marks = read_problem(folder / "problems" / f"{name}.pddl")
+            grid, truth, at, marks = read_problem(folder / "problems" / f"{name}.pddl")
             path, steps = read_plan(folder / "plans" / f"exp2_{beliefs}" / f"{name}.pddl", at, marks)
             notes = [r["gold_lowered"] for r in rows if r["plan_id"] == name], beliefs == "initial"
-            stimuli[beliefs, name] = smtom.Stimulus(game(grid), path, steps=steps, notes=notes)
+            stimuli[beliefs, name] = smtom.Stimulus(game(grid), path, view=truth, steps=steps, notes=notes)
     return stimuli
 
 

@@ -28,6 +28,7 @@ class Stimulus:
         world: a world with a task. Stimuli that share one also share its solutions.
         path: as for `observe`.
         truth: the true possible world, if people were shown it.
+        view: the same, if they were shown only what the agent sees there.
         steps: those after which people were asked; the last if left out.
         group: stimuli of the same group are held out together.
         notes: anything else that your question needs.
@@ -36,9 +37,20 @@ class Stimulus:
     world: World
     path: Any
     truth: str | None = None
+    view: str | None = None
     steps: Sequence[int] = (-1,)
     group: Any = None
     notes: Any = None
+
+    def observe(self, **settings: Any) -> Observed:
+        """What `observe` makes of it.
+
+        Args:
+            settings: any of `Rational`'s, and any parts of the world to replace, such as `beliefs`.
+        """
+        parts = {role: settings.pop(role) for role in ROLES if role in settings}
+        world = self.world.replace(**parts) if parts else self.world
+        return observe(world, self.path, truth=self.truth, view=self.view, **settings)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,12 +173,9 @@ class Experiment:
         return found
 
     def _answered(self, name: str, model: Model) -> Iterator[tuple[pd.DataFrame, list[str]]]:
-        parts = {key: value for key, value in model.items() if key in ROLES}
-        settings = {key: value for key, value in model.items() if key not in ROLES}
         for label, stimulus in self.stimuli.items():
             try:
-                world = stimulus.world.replace(**parts) if parts else stimulus.world
-                seen = observe(world, stimulus.path, truth=stimulus.truth, **settings)
+                seen = stimulus.observe(**model)
                 if isinstance(self.ask, str):
                     answer = seen.online(self.ask, stimulus.steps)
                 else:

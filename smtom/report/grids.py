@@ -8,12 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.patches import Circle, Rectangle, RegularPolygon
 
+from smtom.bdi.tasks.grid import Grid
 from smtom.bdi.tasks.listing import GaveUp, OutOfReach
 from smtom.bdi.tasks.table import Table
 from smtom.bdi.tasks.task import Cell
 from smtom.errors import SmtomError
 from smtom.report.style import FAINT, GREY, INK, colour
 
+Truth = str | Sequence[str] | None
 KINDS = ("wall", "terrain", "goal", "thing", "key", "door", "box", "open box", "unknown")
 _WALL, _WOOD = "#3e4c59", "#a67c52"
 _GROUNDS = ("#d9c3a3", "#b9dcf2", "#c5e3bd", "#eadff2")
@@ -29,15 +31,24 @@ class Mark(NamedTuple):
     colour: str
 
 
-def scene(table: Table, state: int, truth: str | None = None) -> tuple[list[Cell], list[Mark]]:
-    """The cells that an agent can be on, and what there is in a state. It may show a true world."""
+def scene(table: Table, state: int, truth: Truth = None) -> tuple[list[Cell], list[Mark]]:
+    """The cells that an agent can be on, and what there is in a state.
+
+    Args:
+        truth: the true world, or all that may be it. What they do not agree on stays hidden.
+    """
     value, first = table.states[state], table.states[table.starts[0]]
-    world = None if truth is None else table.worlds[truth]
-    drawn = dict(
-        table.task.picture(first if isinstance(value, GaveUp | OutOfReach) else value, world)
-    )
+    value = first if isinstance(value, GaveUp | OutOfReach) else value
+    names = [truth] if isinstance(truth, str) else truth or []
+    shown = [table.task.picture(value, table.worlds[name]) for name in names]
+    hidden = table.task.picture(value, None)
+    drawn = {}
+    for cell in dict.fromkeys(cell for picture in (hidden, *shown) for cell in picture):
+        versions = {picture.get(cell) for picture in shown}
+        if mark := (versions.pop() if len(versions) == 1 else hidden.get(cell)):
+            drawn[cell] = mark
     at_first = table.task.picture(first, None)
-    if not any(kind == "goal" for kind, _ in at_first.values()) and not table.task.goal_names():
+    if not any(kind == "goal" for kind, _ in at_first.values()) and not isinstance(table.task, Grid):
         drawn = _plain_goals(table) | drawn
     if odd := [kind for kind, _ in drawn.values() if kind not in KINDS]:
         raise SmtomError(f"A task's picture has the kind {odd[0]!r}. Use {', '.join(KINDS)}.")
@@ -67,7 +78,7 @@ def _plain_goals(table: Table) -> dict[Cell, tuple[str, str]]:
 
 
 def draw_grid(
-    axes: Axes, table: Table, state: int, truth: str | None = None, origin: Sequence[float] = (0, 0)
+    axes: Axes, table: Table, state: int, truth: Truth = None, origin: Sequence[float] = (0, 0)
 ) -> None:
     """Draw a `scene` without the agent. A cell's middle is at origin + (column, −row)."""
     floor, marks = scene(table, state, truth)

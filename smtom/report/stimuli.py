@@ -12,7 +12,6 @@ from PIL import Image
 
 from smtom import files
 from smtom.btom.stimulus.observed import NOT_ARRIVING, Observed
-from smtom.btom.stimulus.observing import observe
 from smtom.errors import SmtomError
 from smtom.evaluation.experiment import Agreement, Stimulus
 from smtom.report.grids import draw_grid, draw_walk
@@ -33,7 +32,7 @@ def plot_stimulus(
     """Draw a path on its grid, as things stood at the start.
 
     Args:
-        stimulus: a `Stimulus`, or what `observe` returned. A truth is drawn only if it was given.
+        stimulus: a `Stimulus`, or what `observe` returned. What is hidden from the observer is a ?.
         show: a name that `Observed.online` takes, whose probabilities are then drawn step by step.
         out: where to save the picture, as PNG, SVG or PDF.
         overwrite: whether a file there may be replaced.
@@ -54,7 +53,7 @@ def animate(
     """Save a path as a GIF with a frame for each step. By default it has no answer on it.
 
     Args:
-        stimulus: a `Stimulus`, or what `observe` returned. A truth is drawn only if it was given.
+        stimulus: a `Stimulus`, or what `observe` returned. What is hidden from the observer is a ?.
         out: where to save it.
         show: a name that `Observed.online` takes, whose probabilities then grow beside the grid.
         seconds: how long a step lasts. The last lasts four times as long.
@@ -83,7 +82,7 @@ class _Frames:
 
     def __init__(self, stimulus: Stimulus | Observed, show: str | None) -> None:
         if isinstance(stimulus, Stimulus):
-            stimulus = observe(stimulus.world, stimulus.path, truth=stimulus.truth)
+            stimulus = stimulus.observe()
         if not isinstance(stimulus, Observed):
             raise SmtomError("Give a Stimulus, or what `observe` returned.")
         if show and stimulus.varied:
@@ -102,7 +101,7 @@ class _Frames:
             figure.set_layout_engine("none")  # So that nothing moves between frames.
             share = width / figure.get_figwidth()
             grid = figure.add_axes((0.02 * share, 0.03, 0.96 * share, 0.94))
-            draw_grid(grid, self._table, self._states[shown_state], self.seen.truth)
+            draw_grid(grid, self._table, self._states[shown_state], self.seen.shown_worlds(step))
             draw_walk(grid, self._table.position[self._states[: step + 1]])
             if self._answers is not None:
                 rest = 1 - share

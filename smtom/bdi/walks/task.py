@@ -40,9 +40,13 @@ class TaskWalk(Walk):
         """[..., world] one for the true world."""
         return self.plan.table.as_worlds(self.facts["truth"])
 
-    def forward(self, start: int, clues: list[Clue]) -> Forward:
-        """The forward algorithm over what is seen of a trip from a state."""
-        worlds = self.truth.reshape(-1, self.truth.shape[-1]).any(0).numpy()
+    def forward(self, start: int, clues: list[Clue], view: Tensor | None = None) -> Forward:
+        """The forward algorithm over what is seen of a trip from a state.
+
+        With a `view` [world], the observer also sees all that the agent would in that world.
+        """
+        worlds = self.truth if view is None else view
+        worlds = worlds.reshape(-1, worlds.shape[-1]).any(0).numpy()
         return Forward(self.plan, Trellis.of(self.plan.graph, start, clues, worlds))
 
     def _along(self, path: np.ndarray, *, stops: bool = False) -> Forward:

@@ -62,19 +62,16 @@ class Observed:
     Attributes:
         world: the one that was asked, with the settings that were given.
         steps: how many the path has.
-        truth: the name of the true world, if it was given.
         varied: the settings that have several values, and so a column in the answers.
     """
 
-    def __init__(self, minds: Hypotheses, walk: TaskWalk, forward: Forward) -> None:
+    def __init__(self, minds: Hypotheses, walk: TaskWalk, forward: Forward, *, shares_view: bool) -> None:
         self._minds, self._walk, self._forward = minds, walk, forward
         self._table, self._aims = walk.plan.table, walk.plan.aims
         self._settings = tuple(map(len, minds.grid.values()))
         self._shape = (*self._settings, *minds.log_prior.shape)
         self.world, self.steps = walk.world, len(forward.trellis.layers)
-        self.varied, self.truth = list(minds.grid), None
-        if self._table.has_world_axis and walk.truth.dim() == 1:
-            self.truth = list(self._table.worlds)[walk.truth.argmax()]
+        self.varied, self._shares_view = list(minds.grid), shares_view
         self._require_explained()
 
     def __repr__(self) -> str:
@@ -92,7 +89,7 @@ class Observed:
 
     @property
     def log_likelihood(self) -> "float | pd.Series":
-        """log P(the path | its start, and the truth if given); a series for a grid of settings."""
+        """log P(all that is seen after the start | the start); a series for a grid of settings."""
         found = self._log_evidence(self.steps) - self._log_evidence(0)
         return self._by_setting(found, "log_likelihood")
 
@@ -215,6 +212,18 @@ class Observed:
                 row = int(np.bincount(states, chances.numpy())[states].argmax())
             found.append(self._table.states[states[row]])
         return found
+
+    def shown_worlds(self, step: int) -> list[str]:
+        """The possible worlds that fit what the observer has been shown of the truth by a step.
+
+        Args:
+            step: when.
+        """
+        fits = self._walk.truth.reshape(-1, self._walk.truth.shape[-1]).any(0).numpy()
+        if self._shares_view:
+            nodes = self._forward.trellis.nodes[self._steps(step)[0]]
+            fits = fits & self._forward.plan.graph.likelihood[nodes].any(0)
+        return [name for name, own in zip(self._table.worlds, fits, strict=False) if own]
 
     # The posterior.
 

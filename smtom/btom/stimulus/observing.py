@@ -28,6 +28,7 @@ def observe(
     path: str | Iterable[Any],
     *,
     truth: str | None = None,
+    view: str | None = None,
     particles: int = 2000,
     seed: int = 0,
     **settings: Any,
@@ -41,6 +42,7 @@ def observe(
         path: actions, cells or states, in any mixture. It begins with the start, unless the task
             has only one. It need not finish: end it with "stop" to say that it did.
         truth: the name of the true possible world. If it is left out, it is inferred.
+        view: the same, for an observer who is shown only what the agent sees there, as it sees it.
         particles: how many values of the continuous traits are drawn from their prior.
         seed: of those draws.
         settings: any of `Rational`'s, in place of the world's. For a number, a reward or a cost,
@@ -54,6 +56,8 @@ def observe(
         )
     if not 1 <= particles <= 1_000_000:
         raise SmtomError("Use 1 to 1,000,000 particles.")
+    if truth is not None and view is not None:
+        raise SmtomError("Give the true world as `truth` or as `view`, and not as both.")
     world, grid = with_settings(world, settings)
     assert world.places.table is not None
     reader = PathReader.of(world.places.table)
@@ -61,9 +65,11 @@ def observe(
     with seeded("observe", seed), torch.no_grad(), on_its_own():
         minds = _hypotheses(world, _at_start(world, start, truth), particles, grid)
         walk = TaskWalk(world, minds.facts, 0)
-        forward = walk.forward(start, clues)
+        shown = None if view is None else torch.from_numpy(true_things(world.places, view))
+        shown = None if shown is None else walk.plan.table.as_worlds(shown)
+        forward = walk.forward(start, clues, shown)
         reader.require_possible(start, clues, forward.trellis)
-        return Observed(minds, walk, forward)
+        return Observed(minds, walk, forward, shares_view=view is not None)
 
 
 def with_settings(world: World, settings: Mapping[str, Any]) -> tuple[World, dict[str, np.ndarray]]:
