@@ -52,7 +52,12 @@ def ask(seen, stimulus):
 # The stimuli and the ratings.
 
 MOVES = {"1": "left", "2": "right", "3": "up", "4": "down"}
-OWN = ["down", "right right down", "right right left left left left left down", "left left left right"]
+OWN = [
+    "down",
+    "right right down",
+    "right right left left left left left down",
+    "left left left right",
+]
 
 
 def read_stimuli(folder):

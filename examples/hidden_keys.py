@@ -113,11 +113,15 @@ class Claim:
         calls = (one for one in ast.walk(condition) if isinstance(one, ast.Call))
         ranges = {c.args[0].id: self.ranges[c.func.id] for c in calls if c.func.id in self.ranges}
         cases = [bound | dict(zip(ranges, each, strict=True)) for each in product(*ranges.values())]
-        each = [(self.value(condition, case, world), self.value(body, case, world)) for case in cases]
+        each = [
+            (self.value(condition, case, world), self.value(body, case, world)) for case in cases
+        ]
         if name == "exists":
             return reduce(operator.or_, (applies & holds for applies, holds in each))
         if name == "forall":
-            return reduce(operator.and_, (np.logical_not(applies) | holds for applies, holds in each))
+            return reduce(
+                operator.and_, (np.logical_not(applies) | holds for applies, holds in each)
+            )
         return reduce(getattr(np, name), (value for _, value in each))
 
 
@@ -134,7 +138,11 @@ OWN = {"far box": "up, right, right, right, right, open 3", "two boxes": "open 2
 def own_stimuli():
     return {
         (beliefs, name): smtom.Stimulus(
-            game(OWN_GRID), path, view="..b", steps=[2, -1], notes=(OWN_STATEMENTS, beliefs == "initial")
+            game(OWN_GRID),
+            path,
+            view="..b",
+            steps=[2, -1],
+            notes=(OWN_STATEMENTS, beliefs == "initial"),
         )
         for beliefs, (name, path) in product(("current", "initial"), OWN.items())
     }
@@ -153,7 +161,7 @@ def keys_needed(grid):
 
 
 def read_problem(path):
-    """The grid, the true world, and by name each object's cell and mark. The authors count from 1."""
+    """The grid, the true world, and by name each object's cell and mark."""
     text = path.read_text()
     height, width = map(int, re.search(r"new-bit-matrix false (\d+) (\d+)", text).groups())
     cells = np.full((height, width), ".")
@@ -199,9 +207,13 @@ def read_stimuli(folder):
             rows = list(csv.DictReader(file))
         for name in dict.fromkeys(row["plan_id"] for row in rows):
             grid, truth, at, marks = read_problem(folder / "problems" / f"{name}.pddl")
-            path, steps = read_plan(folder / "plans" / f"exp2_{beliefs}" / f"{name}.pddl", at, marks)
+            path, steps = read_plan(
+                folder / "plans" / f"exp2_{beliefs}" / f"{name}.pddl", at, marks
+            )
             notes = [r["gold_lowered"] for r in rows if r["plan_id"] == name], beliefs == "initial"
-            stimuli[beliefs, name] = smtom.Stimulus(game(grid), path, view=truth, steps=steps, notes=notes)
+            stimuli[beliefs, name] = smtom.Stimulus(
+                game(grid), path, view=truth, steps=steps, notes=notes
+            )
     return stimuli
 
 
@@ -222,7 +234,7 @@ def read_ratings(folder):
 @click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each moment.")
 @click.option("--ratings", type=Path, help="The folder ying2025understanding, if not in FOLDER.")
-@click.option("--out", type=Path, help="The plot. By default hidden_keys.png, unless that exists.")
+@click.option("--out", type=Path, help="The plot. By default hidden_keys.png, if that is new.")
 def main(folder, as_json, ratings, out):
     if folder and not (folder / "problems").is_dir():
         raise click.ClickException(f"{folder} has no folder `problems`. See --help for its source.")
@@ -234,7 +246,9 @@ def main(folder, as_json, ratings, out):
         answers = {question: own.tolist() for question, own in rows.groupby("question").prediction}
         line = {"beliefs": beliefs, "stimulus": name, "moment": int(moment), **answers}
         words = (f"{key}: " + " ".join(f"{p:.2f}" for p in own) for key, own in answers.items())
-        click.echo(json.dumps(line) if as_json else f"{beliefs} {name} {moment}   " + "   ".join(words))
+        click.echo(
+            json.dumps(line) if as_json else f"{beliefs} {name} {moment}   " + "   ".join(words)
+        )
     if (ratings := ratings or (folder and folder / "ying2025understanding")) and ratings.is_dir():
         click.echo(agreement := experiment.fit(read_ratings(ratings)), err=True)
         if out is None and (out := Path("hidden_keys.png")).exists():

@@ -16,7 +16,7 @@ from smtom.bdi.facts import Facts
 from smtom.bdi.situation import draw_situation
 from smtom.bdi.walks.route import Goal, Route
 from smtom.bdi.walks.sites import ObservedTrip, sample_route, sample_walk, walk_of
-from smtom.bdi.walks.walk import Walk, looked
+from smtom.bdi.walks.walk import Walk
 from smtom.bdi.world import World
 
 CARRIED = ("own_belief", "noticed", "truth")  # What lasts from one trip of a spell to the next.
@@ -93,8 +93,6 @@ def act(
         facts |= sample_walk(t, walk, observed)
         if observed is not None and observed.prefix_lengths is not None:
             return facts, walk  # No trip follows these prefixes.
-        if world.task is None:
-            return facts | looked(facts, world.visible_along(facts["route"])).only(CARRIED), walk
         stopped = observed is None or observed.goal is not None
         after = walk.facts_after(facts["route"], f"knows_{t}", stopped=stopped)
         return facts | after.only(CARRIED), walk

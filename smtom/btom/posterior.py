@@ -230,6 +230,9 @@ def pooled(chains: Sequence[ChainResult]) -> Attribution:
             now[name], values = _shares(now[name]), _shares(values)
         field = name if name in ("goal", "intention") else f"{name}_now"
         extras[f"{field}_error"] = _error(name, values, of_during, 2)
+    if (unarrived := now.pop("not_arriving", None)) is not None:
+        extras["not_arriving"] = unarrived
+        del extras["not_arriving_now_error"]
     traits, hindsight = ({n: v.mean(0) for n, v in part.items()} for part in (before, later))
     for means in (traits, now, hindsight):
         if "closed" in means:

@@ -55,7 +55,11 @@ def initial_beliefs(world: World) -> float:
 
 def transitions(world: World) -> None:
     """A transition depends only on the agent's own belief and route."""
-    routes, facts = torch.from_numpy(world.planner.sample(*_pairs(world))), _facts(world, "beliefs")
+    if world.task is None:
+        routes = torch.from_numpy(world.planner.sample(*_pairs(world)))
+    else:
+        routes = walk_of(world, _facts(world)).sample((_PAIRS,))[:, 1:]
+    facts = _facts(world, "beliefs")
     beliefs = world.beliefs.ask("initial", facts).sample([len(routes)]).double()
     beliefs = torch.cat([beliefs, torch.zeros_like(beliefs).expand(4, -1, -1).flatten(0, 1)])
     routes = torch.nn.functional.pad(routes, (0, 1), value=-1).repeat(5, 1)

@@ -23,6 +23,7 @@ from smtom.randomness import seeded
 
 _STARTS = 2000  # Drawn for a planner whose expected steps are known exactly.
 _SIMULATED_STARTS = 12  # For any other, which may search for routes from each.
+_TASK_TRIPS = 200
 _WANDERS = 3.0  # Times the shortest route's steps.
 _ENDLESS = LONGEST_ROUTE / 10  # Expected steps at which some simulated trips never arrive.
 
@@ -36,7 +37,7 @@ def check_world(world: World) -> pd.DataFrame:
     rest describes the map, the assumptions and the mean trip.
     """
     places, streets = world.places, world.streets
-    steps, shortest = _trip_steps(world)
+    steps, shortest = _trip_steps(world) if world.task is None else _task_steps(world)
     rows = pd.DataFrame(
         {
             "place": places.ids,
@@ -48,19 +49,21 @@ def check_world(world: World) -> pd.DataFrame:
         }
     )
     mean, least = float(rows["steps"].mean()), float(rows["shortest_steps"].mean())
-    problems, notes = unit_problems(streets) + places.cut_off(), _links(world)
+    problems, notes = places.cut_off(), _links(world)
+    problems = unit_problems(streets) + problems if world.task is None else problems
     if not problems:
         never = rows["place"][rows["steps"].isna()]
-        notes += [f"No start that was drawn has a route to {place!r}." for place in never]
-    problems += dead_ends(world)
+        cause = "start that was drawn has a route" if world.task is None else "simulated trip came"
+        notes += [f"No {cause} to {place!r}." for place in never]
+    problems += dead_ends(world) if world.task is None else []
     if mean > _WANDERS * least or rows["steps"].max() > _ENDLESS:
         text = f"Trips take {mean:,.0f} steps where the shortest route takes {least:,.0f}."
-        if type(world.planner) is Stepwise:
+        if type(world.planner) is Stepwise and world.task is None:
             text += f" A temperature near {suited_temperature(places):g} suits this map."
         (problems if rows["steps"].max() > _ENDLESS else notes).append(text)
     if not rows["steps"].max() > _ENDLESS:
         problems += _refusals(world)
-    if not world.closable.any():
+    if not world.closable.any() and world.task is None:
         notes.append("No belief closes a place, so none can be inferred. See [beliefs].")
     returns = streets.edges(np.column_stack([streets.targets, streets.sources]))
     rows.attrs = {
@@ -91,6 +94,16 @@ def _trip_steps(world: World) -> tuple[np.ndarray, np.ndarray]:
     points = replace(world.places, areas={}, elsewhere=-1)  # An area's own node stands for it.
     direct = Stepwise(temperature=Stepwise.parameters()["temperature"][0]).bind(points)
     both = pd.DataFrame({"steps": steps, "shortest": direct.expected_steps()[starts[trip], goal]})
+    means = both.groupby(goal).mean().reindex(range(len(world.places)))
+    return means["steps"].to_numpy(float), means["shortest"].to_numpy(float)
+
+
+def _task_steps(world: World) -> tuple[np.ndarray, np.ndarray]:
+    """The same from simulated trips, since a task has no planner apart from its agent."""
+    draws = draw(world, _TASK_TRIPS, [1], seed="world check")
+    goal, routes = draws.goal[:, 0], draws.routes[0]
+    shortest = world.places.distance[routes[:, 0], goal]
+    both = pd.DataFrame({"steps": (routes >= 0).sum(1) - 1, "shortest": shortest})
     means = both.groupby(goal).mean().reindex(range(len(world.places)))
     return means["steps"].to_numpy(float), means["shortest"].to_numpy(float)
 

@@ -48,7 +48,9 @@ def scene(table: Table, state: int, truth: Truth = None) -> tuple[list[Cell], li
         if mark := (versions.pop() if len(versions) == 1 else hidden.get(cell)):
             drawn[cell] = mark
     at_first = table.task.picture(first, None)
-    if not any(kind == "goal" for kind, _ in at_first.values()) and not isinstance(table.task, Grid):
+    if not any(kind == "goal" for kind, _ in at_first.values()) and not isinstance(
+        table.task, Grid
+    ):
         drawn = _plain_goals(table) | drawn
     if odd := [kind for kind, _ in drawn.values() if kind not in KINDS]:
         raise SmtomError(f"A task's picture has the kind {odd[0]!r}. Use {', '.join(KINDS)}.")
@@ -133,7 +135,8 @@ def draw_walk(axes: Axes, cells: np.ndarray) -> None:
     points = cells[:, ::-1] * [1, -1]
     heading = np.diff(points, axis=0)
     aside = 0.09 * heading[:, ::-1] * [1, -1]  # Keeping right shows a way that is walked back.
-    legs = np.stack([points[:-1] + aside, points[1:] + aside], 1)[heading.any(1)]
+    legs = np.stack([points[:-1] + aside + 0.1 * heading, points[1:] + aside - 0.1 * heading], 1)
+    legs = legs[heading.any(1)]
     axes.plot(*legs.reshape(-1, 2).T, color=INK, lw=1.4, alpha=0.7, zorder=2)
     axes.add_patch(Circle(points[0], 0.1, fc="white", ec=INK, zorder=3))
     axes.add_patch(Circle(points[-1], 0.24, fc=INK, ec="white", zorder=4))

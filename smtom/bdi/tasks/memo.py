@@ -14,14 +14,16 @@ class Memo:
     """Arrays by a label and a row of numbers. The least recently used go when there are many."""
 
     def __init__(self) -> None:
-        self._kept: OrderedDict[tuple[Hashable, bytes], np.ndarray] = OrderedDict()
+        self._kept: OrderedDict[tuple[int, bytes], np.ndarray] = OrderedDict()
+        self._labels: dict[Hashable, int] = {}
         self._bytes = 0
 
     def __call__(
         self, label: Hashable, rows: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
         """[row, ...] for distinct rows [row, number]. `compute` gets the indices of new ones."""
-        keys = [(label, row.tobytes()) for row in rows]
+        number = self._labels.setdefault(label, len(self._labels))
+        keys = [(number, row.tobytes()) for row in rows]
         found = [self._kept.pop(key, None) for key in keys]
         if new := [index for index, known in enumerate(found) if known is None]:
             for index, array in zip(new, compute(np.array(new)), strict=True):

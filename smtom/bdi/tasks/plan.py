@@ -18,6 +18,7 @@ from smtom.bdi.tasks.solver import Problem
 from smtom.bdi.tasks.table import GIVE_UP, STOP
 from smtom.errors import SmtomError
 
+_SMALL, _MOST_KEPT = 60_000, 200  # Numbers in some minds' whole policies, and such batches.
 _FURTHER = 100  # The most steps that persistence adds to a search.
 
 
@@ -90,6 +91,21 @@ class Plan:
 
     def log_policy(self, nodes: np.ndarray) -> Tensor:
         """[..., aim, row, slot] log P(action | aim) at nodes [row]."""
+        mind = [self.belief, *(self.facts[name] for name in self.facts.only(self.numbers))]
+        count = math.prod(np.broadcast_shapes(self.belief.shape[:-1], *(n.shape for n in mind[1:])))
+        if count * self.policy_size > _SMALL or any(part.requires_grad for part in mind):
+            return self._log_policy(nodes)
+        # The same few minds come back trip after trip, so their whole policies are kept.
+        key = self.graph, torch.is_grad_enabled(), *self.facts.only(self.numbers)
+        key += tuple((part.shape, part.numpy().tobytes()) for part in mind)
+        kept = self.agent.small_policies
+        if key not in kept:
+            if len(kept) == _MOST_KEPT:
+                del kept[next(iter(kept))]
+            kept[key] = self._log_policy(np.arange(len(self.graph)))
+        return kept[key][..., torch.from_numpy(nodes), :]
+
+    def _log_policy(self, nodes: np.ndarray) -> Tensor:
         action = self.graph.action[nodes]
         choices = torch.from_numpy(self._problem.is_choice(action))
         state, moves = torch.from_numpy(self.graph.state[nodes]), torch.from_numpy(action)
@@ -213,7 +229,7 @@ class Plan:
     def policies(self, minds: int) -> np.ndarray:
         """[mind, aim, node, slot] the chances, for minds on one axis."""
         with torch.no_grad():
-            chances = self.log_policy(np.arange(len(self.graph))).exp()
+            chances = self._log_policy(np.arange(len(self.graph))).exp()
         return chances.expand(minds, *chances.shape[-3:]).numpy()
 
 

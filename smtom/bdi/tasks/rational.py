@@ -119,8 +119,13 @@ class Rational(Policy):
 
     @cached_property
     def memo(self) -> Memo:
-        """Its policies and their outcomes, for the minds that have been met."""
+        """Where its trips end, for the minds that have been met."""
         return Memo()
+
+    @cached_property
+    def small_policies(self) -> dict[Any, Tensor]:
+        """Its whole policies for the batches of minds that it met last, in a small task."""
+        return {}
 
     @property
     def reads(self) -> tuple[str, ...]:  # type: ignore[override]

@@ -21,8 +21,8 @@ from smtom.btom.engines.enumeration import Enumeration
 from smtom.errors import SmtomError
 from smtom.randomness import stream
 
-# "closed", "desire", each trait and a task's "truth"; after a prefix, also the goal. Where the minds
-# are a sample, "<name>_error" has the standard error of each entry.
+# "closed", "desire", each trait and a task's "truth"; after a prefix, also the goal. Where the
+# minds are a sample, "<name>_error" has the standard error of each entry.
 Means = dict[str, np.ndarray]
 
 
@@ -131,6 +131,8 @@ def condition_on_prefix(
                 goal * (1 - goal).clamp(min=0) * uneven.clamp(min=1 / rollouts)[:, None]
             ).sqrt()
     means = {"goal": goal.numpy()} | ({} if error is None else {"goal_error": error.numpy()})
+    if world.task is not None:
+        means["not_arriving"] = (1 - goal.sum(-1)).clamp(min=0).numpy()
     if now:
         there = [facts] * len(seen) if walk is None else walk.facts_after_prefix(path, seen)
         each = [

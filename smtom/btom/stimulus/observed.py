@@ -65,7 +65,9 @@ class Observed:
         varied: the settings that have several values, and so a column in the answers.
     """
 
-    def __init__(self, minds: Hypotheses, walk: TaskWalk, forward: Forward, *, shares_view: bool) -> None:
+    def __init__(
+        self, minds: Hypotheses, walk: TaskWalk, forward: Forward, *, shares_view: bool
+    ) -> None:
         self._minds, self._walk, self._forward = minds, walk, forward
         self._table, self._aims = walk.plan.table, walk.plan.aims
         self._settings = tuple(map(len, minds.grid.values()))

@@ -53,7 +53,7 @@ class GeneralChain(ParticleChain):
     ) -> None:
         super().__init__(world, trips, particles=particles, seed=seed, chain=chain)
         self._begin(stretch=True)
-        self.exact = not (self.sampled or world.decides_on_the_way)
+        self.exact = not (self.sampled or world.goals_are_rolled_out)
 
     def enter(self, trip: int) -> None:
         self._guarded(partial(self._enter, trip), trip, entered=False)
