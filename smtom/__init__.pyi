@@ -95,6 +95,7 @@ from .evaluation.experiment import (
 from .evaluation.floor import bottleneck_floor as bottleneck_floor
 from .evaluation.inference import infer as infer
 from .evaluation.likes import likes as likes
+from .evaluation.next_place import where_next as where_next
 from .evaluation.whatif import whatif as whatif
 from .evaluation.world_check import check_world as check_world
 from .io.logs.file import log_frame as log_frame, read_log as read_log, write_log as write_log

@@ -15,6 +15,7 @@ from smtom.cli.compare import compare
 from smtom.cli.draws import draws
 from smtom.cli.fit import fit
 from smtom.cli.infer import infer
+from smtom.cli.next_place import next_
 from smtom.cli.printing import wrap_message
 from smtom.cli.reproduce import reproduce
 from smtom.cli.simulate import simulate
@@ -83,6 +84,7 @@ for command in (
     import_,
     infer,
     match,
+    next_,
     reproduce,
     simulate,
     watch,

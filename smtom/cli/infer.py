@@ -36,6 +36,10 @@ _COLUMNS = {  # The heading of each field, and how many of its likeliest entries
 @click.option(
     "--hindsight", is_flag=True, help="Also the mind before each trip, given the whole log."
 )
+@click.option(
+    "--surprise", is_flag=True, help="Also how unexpected each goal and route is, in nats."
+)
+@click.option("--top", type=click.IntRange(1), help="Give only so many of the likeliest places.")
 @options.run
 @runs.uncorrected
 @click.option(
@@ -64,6 +68,8 @@ def infer(
         raise click.UsageError("--correct needs a network to correct, as --run.")
     if given["correct"] and given["uncorrected"]:
         raise click.UsageError("Give --correct or --uncorrected, not both.")
+    if given["top"] and out:
+        raise click.UsageError("The report of --out draws every place. Leave out --top.")
     with _long_lived():
         from smtom.bdi.observer import Observer
         from smtom.cli.summary import Summary
@@ -84,17 +90,22 @@ def infer(
         observer = Corrected(run, posterior)
     elif run:
         observer = Guarded.of(run, posterior, uncorrected=uncorrected)
+    top, shown = given["top"], given["top"] or _COLUMNS["goal"][1]
+    if not (top or out or world.places.has_map):  # Visits tell of nothing but goals and traits.
+        top = len(world.places) if as_json else shown
     ask = partial(
         inference.infer,
         observer,
         reveal=reveals if len(reveals) > 1 else reveals[0],
         now=given["now"],
         hindsight=given["hindsight"],
+        surprise=given["surprise"],
+        top=top,
         workers=options.get_workers(given),
         progress=on_terminal(),
     )
     summary = Summary()
-    for part in [log] if out else inference.in_parts(log, world):
+    for part in [log] if out else inference.in_parts(log, world, top):
         summary.add(found := ask(part))
         if out:
             from smtom.report.exact import report_inference
@@ -105,7 +116,7 @@ def infer(
             for record in inference.records(found):
                 print_json(record)
         else:
-            print_table(_table(list(inference.records(found)), world.traits))
+            print_table(_table(list(inference.records(found)), world.traits, shown))
     for line in summary.lines():
         click.echo(line, err=True)
 
@@ -124,16 +135,20 @@ def _long_lived() -> Iterator[None]:
         gc.enable()
 
 
-def _table(records: list[dict[str, Any]], traits: Iterable[str]) -> list[list[str]]:
-    shares = {name: column for name, column in _COLUMNS.items() if _has(records, name)}
+def _table(records: list[dict[str, Any]], traits: Iterable[str], top: int) -> list[list[str]]:
+    traits = [*traits, *(f"{name}_hindsight" for name in traits)]
+    named = {name: (name, 2) for name in traits if isinstance(records[0].get(name), dict)}
+    columns = _COLUMNS | {"goal": ("goal", top)} | named
+    shares = {name: column for name, column in columns.items() if _has(records, name)}
     plain = [name for name in ("reveal", *traits) if isinstance(records[0].get(name), float)]
+    plain += [name for name in ("goal_surprise", "route_surprise") if name in records[0]]
     rows = [["agent", "trip", *plain, *(heading for heading, _ in shares.values())]]
     if doubted := any(record.get("doubt") for record in records):
         rows[0] += ["unfamiliar", "answered by"]
     if marked := any(record.get("learned") for record in records):
         rows[0].append("learned")
     for record in records:
-        numbers = (f"{record[name]:.3g}" for name in plain)
+        numbers = ("" if record[name] is None else f"{record[name]:.3g}" for name in plain)
         ranked = (_top(record[name], count) for name, (_, count) in shares.items())
         doubt = [record["doubt"], record["answered_by"]] if doubted else []
         rows.append([str(record["agent_id"]), str(record["trip"]), *numbers, *ranked, *doubt])

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from smtom.amortized.runs.run import Run
+from smtom.bdi.assumptions.logit.rule import KIND, Logit
 from smtom.bdi.held_out import record_of
 from smtom.bdi.logs import Agent, Log, require_log
 from smtom.bdi.observer import Observer
@@ -16,8 +17,10 @@ from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError
 from smtom.evaluation.attributions import attribute
 from smtom.evaluation.guarded import Guarded
+from smtom.evaluation.likeliest import forecasts_visits, likeliest, require_room, visit_forecasts
 from smtom.evaluation.misfit import warn_of_misfit
-from smtom.io.logs.answers import fields
+from smtom.evaluation.surprise import surprises
+from smtom.io.logs.answers import fields, trait_axes
 from smtom.workers import SERIAL, Workers
 
 _CELLS_A_PART = 1_000_000  # Trips times things.
@@ -30,6 +33,8 @@ def infer(
     reveal: float | Sequence[float] = 0.5,
     now: bool = False,
     hindsight: bool = False,
+    surprise: bool = False,
+    top: int | None = None,
     posterior: Posterior | None = None,
     uncorrected: bool = False,
     workers: Workers = SERIAL,
@@ -48,6 +53,10 @@ def infer(
         now: also `intention`, `closed_now`, `desire_now` and `<trait>_now`, at the prefix's end.
         hindsight: also `closed_hindsight`, `desire_hindsight` and `<trait>_hindsight`: the mind
             before each trip, given the agent's whole log.
+        surprise: also the posterior's `goal_surprise` and, on a map, `route_surprise`: minus the
+            log-probability of the goal given the earlier trips, and of the route given that too.
+        top: give only so many of each field's likeliest places, along the axis `rank`. The field
+            `<field>_place` names them.
         posterior: the one behind a run, if not the default.
         uncorrected: give a run's own answers, even where it does not trust them.
     """
@@ -59,20 +68,46 @@ def infer(
         raise SmtomError("Give at least one reveal.")
     require_log(log, observer.world.places)
     warn_of_misfit(observer.world, log)
-    found = attribute(
-        observer, log, reveals, now=now, hindsight=hindsight, workers=workers, progress=progress
-    )
+    world = observer.world
+    if top is not None and top < 1:
+        raise SmtomError("--top must be at least 1.")
+    require_room(log, len(reveals) * min(top or len(world.places), len(world.places)))
+
+    def answer(agents: Log) -> xr.Dataset:
+        found = attribute(
+            observer,
+            agents,
+            reveals,
+            now=now,
+            hindsight=hindsight,
+            workers=workers,
+            progress=progress,
+        )
+        return _without_ruled_out(world, agents, found.drop_vars("log_goal", errors="ignore"))
+
+    if top is None:
+        found = answer(log)
+    elif forecasts_visits(observer) and not (now or np.ndim(reveal) or reveal == 1):
+        found = visit_forecasts(world, log, top, hindsight=hindsight, surprise=surprise)
+    else:
+        found = likeliest(answer, world, log, top)
+    if surprise and "goal_surprise" not in found:
+        exact = observer if isinstance(observer, Posterior) else posterior or Posterior(world)
+        found = found.assign({n: ("trip", v) for n, v in surprises(exact, log, workers).items()})
+    if isinstance(world.choice, Logit) and KIND in found:
+        found.coords[trait_axes(KIND, 1)[0]] = world.choice.kind_names
     if isinstance(observer, Guarded) and "trusted" not in found:
         found.attrs["trusted"] = "unknown"
     if observer.world.learned:
         found.coords["learned"] = "trip", _learned(observer.world, log)
-    found = _without_ruled_out(observer.world, log, found.drop_vars("log_goal", errors="ignore"))
     ends = np.array([*observer.world.places.ids, None], dtype=object)
     found.coords["true_goal"] = "trip", ends[np.concatenate([trips.goals for trips, _ in log])]
-    return (found if np.ndim(reveal) else found.isel(reveal=0)).sortby("line")
+    return (found if np.ndim(reveal) else found.isel(reveal=0, missing_dims="ignore")).sortby(
+        "line"
+    )
 
 
-def in_parts(log: Log, world: World) -> Iterator[Log]:
+def in_parts(log: Log, world: World, top: int | None = None) -> Iterator[Log]:
     """A log as several, whose answers each fit in memory and follow each other in the log's order.
 
     A part ends only where all of its agents' trips come before the next agent's first.
@@ -80,11 +115,11 @@ def in_parts(log: Log, world: World) -> Iterator[Log]:
     part: list[Agent] = []
     cells = last_line = 0
     for agent in log:
-        if cells > _CELLS_A_PART and agent.trips.lines[0] > last_line:
+        if cells > _CELLS_A_PART and agent.trips.lines.min() > last_line:
             yield part
             part, cells = [], 0
         part.append(agent)
-        cells += len(agent.trips) * len(world.places.things)
+        cells += len(agent.trips) * (top or len(world.places.things))
         last_line = max(last_line, int(agent.trips.lines.max()))
     yield part
 
@@ -106,8 +141,8 @@ def records(attribution: xr.Dataset) -> Iterator[dict[str, Any]]:
     """A record for each trip of `infer`'s result, and for each reveal if it has several."""
     names = {
         axis: attribution[axis].values.tolist()
-        for axis in ("place", "thing", "world")
-        if axis in attribution.dims
+        for axis in map(str, attribution.indexes)
+        if axis not in ("trip", "reveal")
     }
     arrays = {str(n): (tuple(map(str, v.dims)), v.values) for n, v in attribution.data_vars.items()}
     reveals = attribution.reveal.values.tolist() if "reveal" in attribution.dims else [None]

@@ -181,7 +181,7 @@ def blocks(
 
 def _block(world: World, pieces: Sequence[tuple[int, Trips, np.ndarray]]) -> Block:
     each = [situation_of(world, trips, rows) for _, trips, rows in pieces]
-    joined = {}
+    joined: dict[str, Tensor | Earlier] = {}
     for name, first in each[0].items():
         values = [own[name] for own in each]
         if name == "earlier":
@@ -193,7 +193,7 @@ def _block(world: World, pieces: Sequence[tuple[int, Trips, np.ndarray]]) -> Blo
     agent = np.concatenate([np.full(len(rows), agent) for agent, _, rows in pieces])
     number = np.concatenate([rows for _, _, rows in pieces])
     goal = np.concatenate([trips.goals[rows] for _, trips, rows in pieces])
-    return Block(*map(torch.from_numpy, (agent, number, goal)), facts, table)
+    return Block(torch.tensor(agent), torch.tensor(number), torch.tensor(goal), facts, table)
 
 
 def _tabulated_rule(world: World) -> Logit | None:

@@ -8,6 +8,8 @@ import numpy as np
 from smtom.bdi.observer import Attribution
 from smtom.bdi.world import World
 
+NAMES = "_place"  # After a field of the likeliest places alone, it is the field that names them.
+
 
 def variables(world: World, found: Attribution) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
     """An attribution's arrays under the names that users meet, each with the names of its axes."""
@@ -51,10 +53,12 @@ def fields(
     """
     found: dict[str, Any] = dict.fromkeys(("goal", "closed", "desire"))
     for name, (axes, values) in arrays.items():
-        if not name.endswith("_error"):
-            own = np.asarray(values[trip, cut] if "reveal" in axes else values[trip])
-            if name.startswith("closed"):  # NaN for a thing that the world cannot close.
+        if not (name.endswith("_error") or (name.endswith(NAMES) and axes[-1] == "rank")):
+            at = (trip, cut) if "reveal" in axes else trip
+            own = np.asarray(values[at])
+            if name.startswith("closed") or name.endswith("_surprise"):  # NaN for no answer.
                 own = np.where(np.isnan(own), np.array(None), own)
             own = own.tolist()
-            found[name] = dict(zip(names[axes[-1]], own, strict=True)) if axes[-1] in names else own
+            keys = arrays[name + NAMES][1][at] if axes[-1] == "rank" else names.get(axes[-1])
+            found[name] = own if keys is None else dict(zip(keys, own, strict=True))
     return found
