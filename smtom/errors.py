@@ -14,7 +14,7 @@ _ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 # time zone or FIELD=HEADING, or any word after one of the options that take a choice.
 _OPTION = re.compile(
     r"`[^`]*`|(?<![^\s(])--(?P<name>[a-z][a-z-]*)"
-    r"(?: (?P<value>\w+=[A-Z]+|\d+(?:\.\d+)?|[A-Z]+\b|[A-Z]\w+/\w+|[a-z]+(?:-[a-z]+)?(?=\W|$)))?"
+    r"(?: (?P<value>\w+=[\w-]+|\d+(?:\.\d+)?|[A-Z]+\b|[A-Z]\w+/\w+|[a-z]+(?:-[a-z]+)?(?=\W|$)))?"
 )
 _CHOICES = {"date-order", "device", "engine", "head", "preset", "question", "recipe"}
 _FLAGS = {"elsewhere", "keep-shared", "overwrite", "resume", "skip-invalid", "uncorrected", "utc"}

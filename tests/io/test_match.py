@@ -35,6 +35,7 @@ def test_a_noisy_trace_gives_its_path(step):
     assert matched(walk(PATH, step=step, noise=6)) == PATH
 
 
+@pytest.mark.filterwarnings("ignore:Some fixes were left out")
 def test_outliers_gaps_and_standing_still_change_nothing():
     wild = walk(PATH)
     wild[20::15] += [230, -170]

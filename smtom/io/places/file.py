@@ -158,9 +158,9 @@ def _stands(shapes: dict[int, Claim], streets: Streets, taken: set[int]) -> dict
     for place, (shape, _, nodes, gaps) in sorted(shapes.items(), key=lambda pair: pair[1].size):
         from_middle = np.hypot(*(streets.metres[nodes] - shape.centroid.coords[0]).T)
         is_taken, is_claimed = (np.isin(nodes, [*others]) for others in (taken, claimed))
-        found[place] = int(nodes[np.lexsort((from_middle, gaps, is_claimed, is_taken))[0]])
+        found[place] = int(nodes[np.lexsort((from_middle, is_claimed, gaps, is_taken))[0]])
         taken.add(found[place])
-        claimed.update(nodes[gaps == gaps.min()].tolist())
+        claimed.update(nodes.tolist())
     return found
 
 

@@ -18,7 +18,7 @@ from smtom.io.tables import NOT_READ, MissingColumn
 from smtom.io.times import Clock, in_zone, zone_named
 from smtom.io.traces.cleaning import OFTEN, SHORTEST_JUMP, wild_fixes, zigzags
 from smtom.io.traces.formats import SUFFIXES, Batch, Reading, read_fixes, suffix_of
-from smtom.io.traces.sources import Listed, Sources, list_sources, two_owners
+from smtom.io.traces.sources import Listed, Owners, Sources, list_sources
 
 READ, _INCOMPLETE, _REPEATED = "read", "without a time or a position", "at the time of another"
 _TWICE, _INACCURATE = "in the hour that the clocks repeat", "marked as inaccurate"
@@ -27,6 +27,7 @@ _FIX_COUNTS = (READ, _INCOMPLETE, _REPEATED, _TWICE, _INACCURATE, WILD)
 _CLOCK_SET = 316_051_200  # Seconds, to 7 January 1980. A clock that is not set shows less.
 _MANY_ZIGZAGS = 0.25  # Of the fixes.
 _NO_FIX, _OTHER_KIND = "it holds no fix.", "its name is not that of a trace."
+_OFTEN_NOTES = (".txt", ".json")
 _NAMED = 5  # Files in a warning.
 
 
@@ -166,16 +167,26 @@ def _gather(
     listed: Sequence[Listed], how: Reading, spool: _Spool, tally: Tally, *, by_file: bool
 ) -> None:
     """Put the fixes of every source on disk, under their agents."""
-    owners: dict[str, Listed] = {}
+    owners = Owners()
     for one in listed:
         for number, (agent, fixes, is_track) in enumerate(_batches(one, how, tally), start=1):
             if agent is None:
-                first = owners.setdefault(agent := one.owner.name, one)
-                if first.owner != one.owner and not by_file:
-                    raise two_owners(agent, Path(first.name), Path(one.name))
+                agent = one.owner.name if by_file else owners.name(one)
             untimed = by_file and is_track and np.isnan(fixes[:, 0]).mean() > 0.5
             spool.add((agent, one.name if by_file else "", number * untimed), one.name, fixes)
-    named = [f"{name}: {why}" for name, why in tally.files.items() if why != _OTHER_KIND]
+    owners.warn_if_split()
+    _tell_of_files(listed, tally)
+
+
+def _tell_of_files(listed: Sequence[Listed], tally: Tally) -> None:
+    """Warn of files that were passed over, but for photos and for notes beside someone's traces."""
+    have_fixes = {one.owner for one in listed if one.name not in tally.files}
+    named = [
+        f"{one.name}: {why}"
+        for one in listed
+        if (why := tally.files.get(one.name, _OTHER_KIND)) != _OTHER_KIND
+        and not (one.owner in have_fixes and suffix_of(Path(one.name)) in _OFTEN_NOTES)
+    ]
     if len(named) > _NAMED:
         named[_NAMED:] = [f"There are {len(named) - _NAMED:,} more."]
     if len(tally.files) == len(listed):
@@ -199,7 +210,7 @@ def _batches(one: Listed, how: Reading, tally: Tally) -> Iterator[Batch]:
                     is_empty = False
                     yield batch
     except SmtomError as error:
-        may_be_other = isinstance(error, MissingColumn) or suffix in (".txt", ".json", *NOT_READ)
+        may_be_other = isinstance(error, MissingColumn) or suffix in (*_OFTEN_NOTES, *NOT_READ)
         if not (one.in_folder and is_empty and may_be_other):
             raise
         why = str(error).removeprefix(one.name).lstrip(",: ")

@@ -81,10 +81,11 @@ def _loose_owners(files: list[Path]) -> dict[Path, Path]:
         folders[owner.name].add(owner.parent)
         if _OUTING.search(owner.name):
             outings[owner.parent].add(re.sub(r"[\W\d_]", "", owner.name))
+    crowded = {name for own in names.values() if len(own) > 1 for name in own}
     for file, owner in owners.items():
         # In a folder with ann_20240325 and bo_20240325, the names tell people apart as well.
         is_outing = _OUTING.search(owner.name) and len(outings[owner.parent]) == 1
-        is_generic = len(folders[owner.name]) > 1 and len(names[owner.parent]) == 1
+        is_generic = len(folders[owner.name]) > 1 and owner.name not in crowded
         if (is_outing and len(files) > 1) or is_generic:
             owners[file] = owner.parent
     return owners
@@ -94,9 +95,32 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
-def two_owners(name: str, first: Path, second: Path) -> SmtomError:
-    """The error for files of different folders that would be one agent by their name alone."""
-    return SmtomError(
-        f"{first} and {second} would both be the agent {name!r}, by their name alone. Put each "
-        "person's files in a folder with a name of its own, and give the folder that holds those."
-    )
+class Owners:
+    """The agents that are named after files and folders, because their rows name none."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, Listed] = {}
+
+    def name(self, one: Listed) -> str:
+        """The agent of a source. Two folders may not share one by its name alone."""
+        first = self._first.setdefault(name := one.owner.name, one)
+        if first.owner != one.owner:
+            raise SmtomError(
+                f"{first.name} and {one.name} would both be the agent {name!r}, by their name "
+                "alone. Put each person's files in a folder with a name of its own, and give the "
+                "folder that holds those."
+            )
+        return name
+
+    def warn_if_split(self) -> None:
+        """Several folders of files may be groups of people, as they are read, or may be people."""
+        files = [
+            one.owner for one in self._first.values() if one.in_folder and not one.owner.is_dir()
+        ]
+        if 1 < len(folders := {file.parent for file in files}) < len(files):
+            warnings.warn(
+                f"Each file of these {len(folders):,} folders is an agent of its own, such as "
+                f"{files[0].name!r}. If each folder is one person, give their parent folder.",
+                SmtomWarning,
+                stacklevel=2,
+            )
