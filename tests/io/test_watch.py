@@ -65,11 +65,12 @@ def test_a_bad_event_gets_an_error_line_and_loses_no_state(case):
     agent = {"agent_id": "agent_0"}
     bad = ["{", b"\xff", "[1]", {"node": 0}, agent, agent | {"node": 99}, agent | {"arrived": "?"}]
     bad += [agent | {"node": 4, "episode_idx": "x"}, agent | {"node": [{}]}]
+    bad.append(f'{{"agent_id": "agent_0", "node": {"[" * 800}{"]" * 800}}}')
     lines = list(smtom.watch(posterior, [event for good in first for event in (*bad, good)]))
     assert [line for line in lines if "error" not in line] == alone
     assert sum("error" in line for line in lines) == len(bad) * len(first)
     assert lines[5]["line"] == 6
-    assert "node 99 is not on the map" in lines[15]["error"]
+    assert "node 99 is not on the map" in lines[len(bad) + 6]["error"]
 
 
 def test_a_trip_that_no_mind_makes_is_refused_and_forgotten():

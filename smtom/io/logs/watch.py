@@ -6,7 +6,7 @@ taking those in again restores it exactly, and nothing has to be unpickled.
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, ValuesView
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -28,6 +28,7 @@ from smtom.io.logs.records import Misfit, Record, log_table, read_records
 from smtom.io.logs.situation import SituationChecker, situation_fields
 
 Event = Mapping[str, Any]
+_DEEPEST = 20
 _OF_SPELLS = ("episode_idx", "spell")
 
 
@@ -94,7 +95,7 @@ class Watcher:
     def _take(self, event: Event, *, answer: bool) -> dict[str, Any] | None:
         if spelled(event.get("agent_id", self.agent)) != spelled(self.agent):
             raise SmtomError(f"This watcher follows agent {self.agent}, not {event['agent_id']}.")
-        _require_unicode(event, self.agent)
+        _require_plain(event, self.agent)
         ends = event.get("arrived") is not None
         try:
             record, progress, path, goal = self._checked(event)
@@ -244,8 +245,14 @@ def _is_torn(line: bytes) -> bool:
     return b'{"'.startswith(line.rstrip(b"\0")[:2])
 
 
-def _require_unicode(*given: Any) -> None:
-    """Refuse half of a surrogate pair, which JSON can spell and UTF-8 cannot."""
+def _require_plain(*given: Any) -> None:
+    """Refuse what JSON can spell and no field can hold: deep lists, and half a surrogate pair."""
+    level = list(given)
+    for _ in range(_DEEPEST):
+        lists = (one.values() if isinstance(one, Mapping) else one for one in level)
+        level = [part for one in lists if isinstance(one, list | ValuesView) for part in one]
+    if level:
+        raise SmtomError(f"the event has lists that are nested over {_DEEPEST} deep.")
     try:
         json.dumps(given, ensure_ascii=False, skipkeys=True, default=str).encode()
     except UnicodeEncodeError:
