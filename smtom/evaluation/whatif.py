@@ -15,13 +15,13 @@ from smtom.amortized.runs.run import Run
 from smtom.bdi.assumptions.route_planners import RoutePlanner
 from smtom.bdi.logs import Log, Trips, require_log
 from smtom.bdi.maps.places import Places
-from smtom.bdi.watching import watching, without_moment
+from smtom.bdi.watching import before_any_step, watching, without_moment
 from smtom.bdi.world import World
 from smtom.btom.counterfactuals import QUESTIONS, Edit, answer, standing
 from smtom.btom.ignored_edits import require_effect
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError, UnsupportedError
-from smtom.evaluation.attributions import frame
+from smtom.evaluation.attributions import frame, watched_at_start
 from smtom.evaluation.guarded import NETWORK, POSTERIOR
 from smtom.randomness import seeded
 from smtom.workers import SERIAL, Workers
@@ -95,8 +95,32 @@ def whatif(
     require_log(log, world.places)
     log, asked = _chosen(log, agent, trip)
     require_effect(world, edit, question, log)
-    if reveal == 0:
-        exact = watching(exact)
+    ask = partial(_answers, log=log, asked=asked, edit=edit, question=question, reveal=reveal)
+    ask = partial(ask, run=run, uncorrected=uncorrected, workers=workers, progress=progress)
+    at_start = np.concatenate([before_any_step(trips, [reveal])[:, 0] for trips, _ in log])
+    at_start = at_start[np.concatenate(asked)]
+    found = watched_at_start(ask, exact, watching(exact), xr.Variable("trip", at_start))
+    found.attrs = {"question": question, "reveal": reveal, "edit": _in_words(world.places, edit)}
+    found.attrs["supposition"] = _supposition(world.places, edit)
+    found.attrs |= {"observer": observer.name, "edited": _edited(world.places, edit)}
+    return found.sortby("line")
+
+
+def _answers(
+    exact: Posterior,
+    *,
+    run: Run | None,
+    log: Log,
+    asked: Sequence[np.ndarray],
+    edit: Edit,
+    question: str,
+    reveal: float,
+    uncorrected: bool,
+    workers: Workers,
+    progress: bool,
+) -> xr.Dataset:
+    """The variables of `whatif`, for the trips that are asked [agent][trip] about."""
+    world = exact.world
     cuts = [trips.seen([reveal]) for trips, _ in log]
     # Replanning drops the prefix's evidence too, so `before` is not what the edit alone changes.
     edits = [edit]
@@ -123,10 +147,10 @@ def whatif(
             "before": np.vstack([reading.goal()[:, 0] for reading in readings]),
             "after": np.vstack([part[:, 0] for part in edited]),
         }
-        if exact.world is not world:  # At reveal 0, as the posterior's are.
+        if run.world.moment.needs_length and not world.moment.needs_length:  # It is watching.
             paths, seen = [path for trips, _ in log for path in trips.paths], np.vstack(cuts)
             for name in own if question == "reinterpret" else ["before"]:
-                own[name] = without_moment(world, own[name][:, None], paths, seen)[:, 0]
+                own[name] = without_moment(run.world, own[name][:, None], paths, seen)[:, 0]
         sources = _sources(readings, np.isnan(after[:, 0]), uncorrected=uncorrected)
         replaced = sources["answered_by"][:, None] == POSTERIOR
         own = {name: np.where(replaced, goals[name], values) for name, values in own.items()}
@@ -143,10 +167,7 @@ def whatif(
     found["error"] = "trip", np.concatenate([part.error[:, 0].ravel() for part in answers])
     found.coords["seen"] = "trip", np.concatenate(cuts)[:, 0]
     found.coords["node"] = "trip", np.concatenate(nodes)[:, 0]
-    found.attrs = {"question": question, "reveal": reveal, "edit": _in_words(world.places, edit)}
-    found.attrs["supposition"] = _supposition(world.places, edit)
-    found.attrs |= {"observer": observer.name, "edited": _edited(world.places, edit)}
-    return found.isel(trip=np.concatenate(asked)).sortby("line")
+    return found.isel(trip=np.concatenate(asked))
 
 
 def records(found: xr.Dataset, world: World) -> Iterator[dict[str, Any]]:

@@ -66,8 +66,9 @@ def test_before_any_step_the_goal_is_the_expected_choice(case):
 
     begun = [log[0]._replace(trips=log[0].trips.until(0, 1))]
     np.testing.assert_allclose(smtom.infer(posterior, begun).goal, choice[:1], atol=0.02)
-    edited = smtom.whatif(posterior, log, open=["cafe"], reveal=0, trip=0)
-    np.testing.assert_allclose(edited.before, choice[:1], atol=0.02)
+    begun = [log[0]._replace(trips=log[0].trips.until(1, 1))]
+    edited = smtom.whatif(posterior, begun, open=["cafe"], reveal=0.4)
+    np.testing.assert_allclose(edited.before, [found.goal[0, 1], choice[1]], atol=0.02)
 
 
 def test_the_case_tells_the_posterior_from_simpler_answers(case):
