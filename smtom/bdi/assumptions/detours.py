@@ -27,7 +27,7 @@ class Detours:
 
     def __init__(self, planner: StepPlanner) -> None:
         self._planner, self._sets = planner, dict[bytes, int]()
-        places = planner.places
+        self._places = places = planner.places
         self.log_probs = torch.empty(1, len(places), len(places.streets.lengths) + 1).double()
         self.reachable = np.empty((1, len(places.streets), len(places)), bool)
         self.room = MOST_NUMBERS // self.log_probs[0].numel()
@@ -42,7 +42,7 @@ class Detours:
     def too_many(self) -> UnsupportedError:
         """The refusal of more sets than there is room for."""
         return UnsupportedError(
-            f"These {len(self._planner.places.barriers)} barriers can be believed shut in too many "
+            f"These {len(self._places.barriers)} barriers can be believed shut in too many "
             f"ways: the planner needs a table for each, and has room for {self.room:,}. Use at "
             f"most {int(math.log2(max(self.room, 1)))} barriers (one may shut several edges), or "
             "list the beliefs in a catalogue."
@@ -50,7 +50,7 @@ class Detours:
 
     def index(self, belief: np.ndarray) -> np.ndarray:
         """[...] the set for each belief [..., thing]. Read the tables after this, as they grow."""
-        shut = belief[..., len(self._planner.places) :] == 0
+        shut = belief[..., len(self._places) :] == 0
         if not shut.shape[-1]:
             return np.full(shut.shape[:-1], self._numbers(np.zeros((1, 0), bool))[0])
         rows = np.ascontiguousarray(shut).reshape(-1, shut.shape[-1])
@@ -62,7 +62,7 @@ class Detours:
         self, shut: np.ndarray, node: np.ndarray, goal: np.ndarray, facts: Facts
     ) -> Tensor:
         """[..., exit] the planner's `exit_log_probs`, with the sets [...] of barriers shut."""
-        planner, exits = self._planner, self._planner.places.streets.exits[node]
+        planner, exits = self._planner, self._places.streets.exits[node]
         at = shut[..., None], goal[..., None], exits
         if not (planner.keywords or self.log_probs.requires_grad):  # A rollout's inner loop.
             return torch.from_numpy(self.log_probs.numpy()[at])
@@ -71,7 +71,7 @@ class Detours:
 
     def steps_given(self, shut: np.ndarray, path: np.ndarray, facts: Facts) -> Tensor:
         """[..., place, step] log P(each step of a path | goal), for sets and facts [...]."""
-        planner, places = self._planner, self._planner.places
+        planner, places = self._planner, self._places
         shut, goals = shut[..., None, None], np.arange(len(places))[:, None]
         if not planner.keywords:
             at = shut, goals, places.streets.edges(path)
@@ -84,7 +84,7 @@ class Detours:
         keys = [row.tobytes() for row in shut]
         if new := [row for row, key in enumerate(keys) if key not in self._sets]:
             self._grow(len(self._sets) + len(new))
-            size, blocks = max(1, _CHUNK // self.log_probs[0].numel()), self._planner.places.blocks
+            size, blocks = max(1, _CHUNK // self.log_probs[0].numel()), self._places.blocks
             for rows in (new[first : first + size] for first in range(0, len(new), size)):
                 at = slice(len(self._sets), len(self._sets) + len(rows))
                 log_probs, self.reachable[at] = self._planner.on_maps(~(shut[rows] @ blocks))

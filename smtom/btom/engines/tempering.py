@@ -24,7 +24,7 @@ from smtom.errors import UnsupportedError
 from smtom.randomness import threads
 
 # Effective particles, as shares of all.
-_RESAMPLE_BELOW = 0.45
+_RESAMPLE_BELOW = 0.4
 _TILTED_BELOW = 0.2  # Counting scouts as the others, so that it falls when their fortunes change.
 _SURPRISE_BELOW = 0.04
 _COLLAPSED_BELOW = 0.02

@@ -2,6 +2,7 @@
 
 import copy
 from collections import defaultdict
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +65,10 @@ class Lattice:
         """A trip that is over, under sight, for the beliefs of its segment."""
         if trip not in self._discoveries:
             beliefs = self.vectors[self.segments[self.segment[trip]].states]
-            self._discoveries[trip] = Discovery.of(self.world, trips, trip, beliefs)
+            shared, key = _discoveries_of(self.world, trips), (trip, beliefs.numpy().tobytes())
+            if key not in shared or torch.is_grad_enabled():
+                shared[key] = Discovery.of(self.world, trips, trip, beliefs)
+            self._discoveries[trip] = shared[key]
         return self._discoveries[trip]
 
     def _segment(self, moves: list[_Chances], trips: Trips, trip: int) -> Segment:
@@ -113,6 +117,12 @@ class Lattice:
             require_whole(self.world, added := torch.tensor(new, dtype=torch.float64))
             self.vectors = torch.cat([self.vectors, added])
         return moves
+
+
+@lru_cache(maxsize=1)
+def _discoveries_of(world: World, trips: Trips) -> dict[tuple[int, bytes], Discovery]:
+    """Those that have been computed for the latest agent, which its chains share."""
+    return {}
 
 
 def _mixture(first: _Chances, second: _Chances, share: float) -> _Chances:

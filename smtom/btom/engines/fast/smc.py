@@ -55,6 +55,15 @@ def beliefs_of(world: World, particles: int) -> SummedBeliefs | SampledBeliefs:
     return SampledBeliefs(world, particles)
 
 
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each array of weights back to the system, and faulting it in again.
+
+    It keeps freed memory up to twice the largest block that it has seen freed (see mallopt(3)).
+    This block is never touched, and the faults would take a fifth of the engine's time.
+    """
+    np.empty(30_000_000, np.uint8)
+
+
 class FastChain(ParticleChain):
     """Each particle is a set of preferences. The character is summed out."""
 
@@ -66,6 +75,7 @@ class FastChain(ParticleChain):
         self, world: World, trips: Trips, *, particles: int, seed: int, chain: int = 0
     ) -> None:
         super().__init__(world, trips, particles=particles, seed=seed, chain=chain)
+        _keep_freed_memory()
         self._scouts = Scouts.of(Preferences(world).feature_moments())
         self._prior = Preferences(world, boosts=self._scouts.boosts)
         with self.randomness("prior") as rng:

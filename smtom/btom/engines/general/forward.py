@@ -125,6 +125,9 @@ class Forward:
         log_joint = self.log_share + run.log_weight
         require_numbers(log_joint, trips, trip)
         varying = facts.only(name for name in state if name == "belief" or facts.shape_of(name))
+        if self._splits is None and self._keeps_branches(run, varying):
+            self.facts = facts
+            return torch.zeros_like(self.log_share[0])
         ways = np.broadcast_shapes(log_joint.shape, varying.shape)[:-1]
         log_joint = log_joint.expand(*ways, -1).reshape(-1, self._particles)
         flat = {name: _by_way(varying, name, ways) for name in varying}
@@ -143,6 +146,12 @@ class Forward:
         self.log_share = log_total - gained.nan_to_num(neginf=0.0)
         self.log_likelihood[-1] = self.log_likelihood[-1] + gained
         return gained
+
+    def _keeps_branches(self, run: Enumeration, varying: Facts) -> bool:
+        """Whether a part of the program has neither weighed the branches nor made new ones."""
+        if run.priors or run.log_weight.dim() or run.log_weight or run.log_weight.requires_grad:
+            return False
+        return all(varying.shape_of(name)[:-1] == self.log_share.shape[:1] for name in varying)
 
     def _keep_drawn(self, run: Enumeration, trips: Trips, trip: int) -> None:
         spell = len(self.log_prior) - 1
@@ -177,9 +186,11 @@ def _by_way(facts: Facts, name: str, ways: tuple[int, ...]) -> Tensor:
 def _merged(states: list[Tensor]) -> tuple[Tensor, Tensor]:
     """For states [way, ...]: [way] each one's branch, and [branch] its first way."""
     rows = torch.cat([state.flatten(1) for state in states], 1).numpy()
-    branches: dict[bytes, int] = {}
-    target = [branches.setdefault(row.tobytes(), len(branches)) for row in rows]
-    return torch.tensor(target), torch.from_numpy(np.unique(target, return_index=True)[1])
+    branches: dict[bytes, tuple[int, int]] = {}
+    found = [branches.setdefault(r.tobytes(), (len(branches), way)) for way, r in enumerate(rows)]
+    return torch.tensor([branch for branch, _ in found]), torch.tensor(
+        [w for _, w in branches.values()]
+    )
 
 
 def _log_sum_by(logs: Tensor, group: Tensor, groups: int) -> Tensor:
