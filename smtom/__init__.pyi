@@ -110,6 +110,7 @@ from .io.worlds.visits import world_of_visits as world_of_visits
 from .plugins import load_plugin as load_plugin
 from .report.comparison import report_comparison as report_comparison
 from .report.exact import report_bound as report_bound, report_inference as report_inference
+from .report.experiment import report_experiment as report_experiment
 from .report.imported import report_import as report_import
 from .report.plots import (
     plot_beliefs as plot_beliefs,

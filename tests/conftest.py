@@ -89,3 +89,15 @@ def browser():
         pytest.skip("Chromium is not installed.")
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=chromium, args=OFFLINE)
+
+
+@pytest.fixture
+def page(browser):
+    """A tab that must end with no error, and without having asked for any file but a page."""
+    tab, troubles = browser.new_page(has_touch=True), []
+    tab.on("pageerror", lambda error: troubles.append(error))
+    tab.on("console", lambda message: troubles.append(message))
+    tab.on("request", lambda r: r.url.startswith(("data:", "file:")) or troubles.append(r))
+    yield tab
+    tab.close()
+    assert not troubles

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from smtom.bdi.observer import Observer
 from smtom.evaluation.contrasts import RIVALS
 from smtom.evaluation.datasets import headline
 from smtom.evaluation.methods import REFERENCES
@@ -73,22 +74,32 @@ def _lead(differences: pd.DataFrame, rival: str) -> str:
     return f"{abs(lead):.1f} points{interval} {'ahead of' if lead >= 0 else 'behind'}"
 
 
-def inference_answer(name: str, found: xr.Dataset, goals: np.ndarray) -> str:
-    """How sure and how right `infer`'s result is at one reveal, for true goals [trip] or -1."""
-    name, goal = "the posterior" if name == "posterior" else name, found.goal.values
-    sure = f"on average it gives its likeliest place {goal.max(axis=1).mean():.0%}"
+def inference_answer(
+    observer: Observer, found: xr.Dataset, chance: np.ndarray, place: np.ndarray, goals: np.ndarray
+) -> str:
+    """How sure and how right `infer`'s result is at one reveal.
+
+    Args:
+        chance: [trip] that of the likeliest place.
+        place: [trip] that place.
+        goals: [trip] the true ones, or -1.
+    """
+    name = "the posterior" if observer.name == "posterior" else observer.name
+    sure = f"on average it gives its likeliest place {chance.mean():.0%}"
+    seen, which = f"With {float(found.reveal):.0%} of a trip seen", "finished trips"
+    if not observer.world.places.has_map:
+        seen, which = "From each agent's earlier visits", "visits"
     ended = goals >= 0
     if not ended.any():
         return f"No trip has ended, so {name} cannot be scored; {sure}."
-    which = "finished trips"
     if "learned" in found.coords and not (new := np.equal(found["learned"].values, False)).all():
-        ended, which = ended & new, "finished trips that it has not learned from"
+        ended, which = ended & new, f"{which} that it has not learned from"
     if not ended.any():
         return f"No trip can be scored, since {name} may have learned from each; {sure}."
-    right = (goal.argmax(axis=1) == goals)[ended]
+    right = (place == goals)[ended]
     return (
-        f"With {float(found.reveal):.0%} of a trip seen, {name} names the goal of {right.sum():,} "
-        f"of {ended.sum():,} {which} ({right.mean():.0%}), and {sure}."
+        f"{seen}, {name} names the goal of {right.sum():,} of {ended.sum():,} {which} "
+        f"({right.mean():.0%}), and {sure}."
     )
 
 

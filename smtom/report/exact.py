@@ -16,10 +16,11 @@ from smtom.bdi.world import World
 from smtom.evaluation.attributions import truth
 from smtom.report import curves, explorer, tables
 from smtom.report.answers import inference_answer, scores_answer
+from smtom.report.likeliest import report_likeliest
 from smtom.report.page import Section, write_report
 from smtom.report.people import calibration_section, likes_section, returns_section
 from smtom.report.scores import difference_section, goal_section, mind_section
-from smtom.report.terms import TERMS, network_term
+from smtom.report.terms import observer_terms
 from smtom.report.timelines import TRUE_MIND, agent_name, timeline
 
 SLIDING_TRIPS = 1000  # Agents are asked about again at every reveal, until they have this many.
@@ -75,12 +76,22 @@ def report_inference(
     """Draw the result of `infer` into a folder, and return the path of its report.html.
 
     Any agent and trip can be looked up. The observer is asked again about the first agents, up to
-    1,000 trips, so that their reveal can slide. attributions.csv has every trip.
+    1,000 trips, so that their reveal can slide. attributions.csv has every trip. For a log of
+    visits, or a result with only the likeliest places, the page and the file have those places.
+
+    Args:
+        observer: the one that answered.
+        log: the one that it was asked about.
+        attribution: its answers.
+        folder: where to write.
+        overwrite: replace an earlier report.
     """
     files.refuse_existing(Path(folder), overwrite=overwrite)
     world = observer.world
     if "reveal" not in attribution.dims:
         attribution = _with_reveal_axis(attribution)
+    if "rank" in attribution.dims or not world.places.has_map:
+        return report_likeliest(observer, log, attribution, folder, overwrite=overwrite)
     asked = attribution.reveal.values.tolist()
     reveal = min(asked, key=lambda reveal: abs(reveal - 0.5))
     totals = np.cumsum([len(trips) for trips, _ in log]).tolist()
@@ -95,6 +106,13 @@ def report_inference(
         *explorer.mapped_trips(world, sliding, [again]),
         *(replace(t, note=note) for t in explorer.mapped_trips(world, log, [attribution], rows)),
     ]
+    learned = dict(
+        zip(explorer.trip_keys(attribution), explorer.learned_notes(attribution), strict=True)
+    )
+    trips = [
+        replace(t, note=f"{t.note} {learned[t.trips.agent, t.trips.numbers[t.index]]}".strip())
+        for t in trips
+    ]
     listings = [explorer.Listing(agent_name(a), own) for a, own in explorer.by_agent(trips).items()]
     side = explorer.Side(observer.name, curves.observer_colour(observer.name))
     shown = explorer.explorer(world, [side], listings, first=explorer.opening(listings, reveal))
@@ -103,7 +121,7 @@ def report_inference(
     subtitle = f"{attribution.sizes['trip']:,} trips by {len(log):,} agents."
     if len(listed) < len(log):
         subtitle += f" The page has room for the first {len(listed):,}; the CSV file has them all."
-    known = truth(world, log)
+    known, own = truth(world, log), attribution.sel(reveal=reveal)
     goal_of = dict(zip(explorer.trip_keys(known), known.goal.values, strict=True))
     goals = np.array([goal_of[key] for key in explorer.trip_keys(attribution)])
     return write_report(
@@ -113,9 +131,11 @@ def report_inference(
             Section("Trips on the map", explorer.introduction(world), explorer=shown),
             Section("Files", data=saved),
         ],
-        answer=inference_answer(observer.name, attribution.sel(reveal=reveal), goals),
+        answer=inference_answer(
+            observer, own, own.goal.values.max(1), own.goal.values.argmax(1), goals
+        ),
         subtitle=subtitle,
-        terms={} if observer.name in TERMS else {observer.name: network_term(observer.name)},
+        terms=observer_terms(observer.name),
         overwrite=overwrite,
     )
 
@@ -123,7 +143,11 @@ def report_inference(
 def _with_reveal_axis(attribution: xr.Dataset) -> xr.Dataset:
     reveals = [float(attribution.reveal)]
     attribution = attribution.reset_coords("reveal", drop=True)
-    by_reveal = [n for n in attribution if n in ("goal", "intention") or str(n).endswith("_now")]
+    by_reveal = [
+        n
+        for n in attribution
+        if n in ("goal", "goal_place", "intention") or str(n).endswith("_now")
+    ]
     return attribution.assign(attribution[by_reveal].expand_dims(reveal=reveals, axis=1))
 
 

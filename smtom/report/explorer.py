@@ -1,12 +1,11 @@
 """The interactive part of a page: pick a trip, slide the reveal, and watch the answers move."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from smtom.bdi.logs import Log, Trips
@@ -14,13 +13,12 @@ from smtom.bdi.observer import Observer
 from smtom.bdi.world import World
 from smtom.errors import UnsupportedError
 from smtom.evaluation.attributions import attribute, truth
-from smtom.report.maps import really_closed, street_ends, thing_order, thing_positions
-from smtom.report.style import EXACT
+from smtom.report.ground import Scenes, ground
+from smtom.report.maps import really_closed, thing_order, true_world
 
 SLIDER = tuple(step / 20 for step in range(21))  # The reveals of a trip that is shown in full.
 SHARES = ("goal", "intention", "closed", "closed_now", "desire", "desire_now")
 _CLEAR = 0.25  # The least clarity of a change of mind that is marked.
-_SIDE = 4000  # The places and trips fill a square of this many whole units.
 _MOST_ENTRIES = 12  # Of a trait that is written out.
 
 
@@ -43,6 +41,7 @@ class MappedTrip:
             NaN is no answer.
         mind: the same, from its labels.
         name: what the menu calls it.
+        ranked: [reveal, rank] the places that `goal` is for, if it has only the likeliest.
     """
 
     trips: Trips
@@ -52,6 +51,7 @@ class MappedTrip:
     mind: dict[str, np.ndarray]
     name: str
     note: str = ""
+    ranked: np.ndarray | None = None
 
     @property
     def path(self) -> np.ndarray:
@@ -70,7 +70,7 @@ class Listing(NamedTuple):
 def introduction(world: World) -> str:
     """How to read the map."""
     text = "The solid line is the prefix, and the dotted line the rest of the route. "
-    if world.sight is None:
+    if not world.decides_on_the_way:
         text += "A circle's area is the probability that the place is the goal. "
     else:
         text += "A circle's area is the probability that the place is the intention, or the goal. "
@@ -80,6 +80,11 @@ def introduction(world: World) -> str:
 
 def closures_text(world: World) -> str:
     """How the map shows what is really closed, and what the agent has seen."""
+    if world.places.possible_worlds:
+        return (
+            "The grid is as it is at the prefix's end, in the true world if the log gives that. "
+            "The agent's belief is over the possible worlds."
+        )
     sentences = []
     if world.truth is not None:
         sentences.append("A red cross is a place that is really closed.")
@@ -95,7 +100,7 @@ def closures_text(world: World) -> str:
 
 def along_trips(observer: Observer, log: Log, reveals: Sequence[float] = SLIDER) -> xr.Dataset:
     """An observer's answers at some reveals, with the mind at each if agents can change it."""
-    if observer.world.sight is not None:
+    if observer.world.sight is not None or observer.world.task is not None:
         with suppress(UnsupportedError):  # The page then shows this observer's goals alone.
             return attribute(observer, log, reveals, now=True)
     return attribute(observer, log, reveals)
@@ -132,6 +137,12 @@ def mapped_trips(
 def _values(side: xr.Dataset, name: str) -> np.ndarray:
     """A field, with zero for what the world cannot close. The page shows that as "ruled out"."""
     return (side[name].fillna(0) if name.startswith("closed") else side[name]).values
+
+
+def learned_notes(found: xr.Dataset) -> list[str]:
+    """For each trip of `infer`'s result, a warning if the observer has learned from it."""
+    marks = found["learned"].values if "learned" in found.coords else [False] * found.sizes["trip"]
+    return ["The observer has learned from this one." if mark else "" for mark in marks]
 
 
 def trip_keys(dataset: xr.Dataset) -> list[tuple[str | int, int]]:
@@ -187,24 +198,6 @@ def opening(listings: Sequence[Listing], reveal: float = 0.5) -> dict[str, float
     return {"trip": int(np.argmax([*map(doubt, listings[0].trips)])), "reveal": reveal}
 
 
-def can_map(world: World) -> bool:
-    """Whether a world's places stand anywhere."""
-    return bool(np.nanmax(np.abs(thing_positions(world)), initial=0) > 0)
-
-
-def atlas(world: World, layers: Mapping[str, pd.Series]) -> dict[str, Any]:
-    """What a `Section` needs to show one of several named sets of shares, by place, on a map."""
-    ground = _ground(world, np.zeros(0, int))
-    index = {name: number for number, name in enumerate(world.places.ids)}
-    return ground | {
-        "colour": EXACT,
-        "layers": [
-            {"name": name, "shares": {index[place]: round(1000 * v) for place, v in own.items()}}
-            for name, own in layers.items()
-        ],
-    }
-
-
 def explorer(
     world: World,
     sides: Sequence[Side],
@@ -221,41 +214,30 @@ def explorer(
         edited: the things to mark.
     """
     walked = np.unique(np.concatenate([t.path for listing in listings for t in listing.trips]))
-    return _ground(world, walked, edited) | {
-        "ruledOut": np.flatnonzero(~world.closable).tolist(),
+    scenes = Scenes(world.places.table) if world.places.table else None
+    return ground(world, walked, edited) | {
+        "visits": not world.places.has_map,
+        "worlds": bool(world.places.possible_worlds),
+        "ruledOut": np.flatnonzero(~_believable(world)).tolist(),
         "rowOrder": thing_order(world).tolist(),
         "sides": [side._asdict() for side in sides],
         "listings": [
-            listing._asdict() | {"trips": [_plain(world, trip) for trip in listing.trips]}
+            listing._asdict() | {"trips": [_plain(world, trip, scenes) for trip in listing.trips]}
             for listing in listings
         ],
         "first": {"trip": 0, "reveal": 0.5, "aim": "intention", **(first or {})},
+        "scenes": scenes and scenes.plain(),
     }
 
 
-def _ground(world: World, walked: np.ndarray, edited: Sequence[str] = ()) -> dict[str, Any]:
-    """What every map shows: the streets, places and barriers. It holds the walked nodes too."""
-    places, plane = world.places, _plane(world, walked)
-    xy = plane(world.streets.metres)
-    things = [
-        {"name": name, "at": at, "edited": name in edited}
-        for name, at in zip(
-            places.things, plane(np.nan_to_num(thing_positions(world))).tolist(), strict=True
-        )
-    ]
-    if places.elsewhere >= 0:
-        things[places.elsewhere]["at"] = None
-    barriers = zip(things[len(places) :], places.barriers.values(), strict=True)
-    return {
-        "side": _SIDE,
-        "streets": _streets(xy[street_ends(world.streets)]),
-        "nodes": dict(zip(walked.tolist(), xy[walked].tolist(), strict=True)),
-        "places": things[: len(places)],
-        "barriers": [thing | {"edges": xy[pairs].tolist()} for thing, pairs in barriers],
-    }
+def _believable(world: World) -> np.ndarray:
+    """[thing] whether a belief about each is shown. In a task, only those about possible worlds."""
+    if world.places.possible_worlds:
+        return np.arange(len(world.places.things)) >= len(world.places)
+    return world.closable
 
 
-def _plain(world: World, trip: MappedTrip) -> dict[str, Any]:
+def _plain(world: World, trip: MappedTrip, scenes: Scenes | None) -> dict[str, Any]:
     trips, index = trip.trips, trip.index
     plain = {
         "name": trip.name,
@@ -265,10 +247,14 @@ def _plain(world: World, trip: MappedTrip) -> dict[str, Any]:
         "opens": bool(trips.opens[index]),
         "reveals": trip.reveals,
         "seen": trips.select(np.array([index])).seen(trip.reveals)[0].tolist(),
-        "answers": [_plain_fields(side) for side in trip.answers],
-        "mind": _plain_fields(trip.mind),
+        "answers": [_plain_fields(world, side) for side in trip.answers],
+        "mind": _plain_fields(world, trip.mind),
     }
-    if trips.truth is not None:
+    if trip.ranked is not None:
+        plain["ranked"] = trip.ranked.tolist()
+    if scenes:
+        plain["scenes"] = [scenes.number(n, true_world(world, trips, index)) for n in trip.path]
+    if trips.truth is not None and not np.isnan(trips.truth[index]).any():
         plain["shut"] = really_closed(trips, index)
     if world.sight is not None:
         plain["sighted"] = _sighted(world, trips, index).tolist()
@@ -287,12 +273,17 @@ def _sighted(world: World, trips: Trips, index: int) -> np.ndarray:
     return sighted
 
 
-def _plain_fields(fields: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """Shares in thousandths, which keep the page small, and traits as text. NaN is left out."""
+def _plain_fields(world: World, fields: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Shares in thousandths, which keep the page small, and traits as text. NaN is left out.
+
+    A belief about possible worlds is turned round, to say how likely the agent finds each.
+    """
     plain: dict[str, Any] = {}
     for name, values in fields.items():
         if np.isnan(values).any():
             continue
+        if name.startswith("closed") and world.places.possible_worlds:
+            values = np.where(np.arange(values.shape[-1]) < len(world.places), 0, 1 - values)
         if name in SHARES:
             plain[name] = np.rint(1000 * values).astype(int).tolist()
         else:
@@ -300,16 +291,3 @@ def _plain_fields(fields: Mapping[str, np.ndarray]) -> dict[str, Any]:
             more = ["…"] if np.size(values) > _MOST_ENTRIES else []
             plain.setdefault("traits", {})[name] = ", ".join([*entries, *more])
     return plain
-
-
-def _plane(world: World, nodes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """Metres [..., 2] to whole numbers, in which the places and these nodes fill a square."""
-    held = world.streets.metres[np.concatenate([world.places.nodes[world.places.listed], nodes])]
-    middle, span = (held.min(axis=0) + held.max(axis=0)) / 2, np.ptp(held, axis=0).max()
-    return lambda metres: np.rint((metres - middle) * [1, -1] * _SIDE / (span or 1)).astype(int)
-
-
-def _streets(ends: np.ndarray) -> str:
-    """An SVG path along those of the streets [street, end, 2] that may come into view."""
-    ends = ends[((ends.max(axis=1) >= -_SIDE) & (ends.min(axis=1) <= _SIDE)).all(axis=1)]
-    return "".join(f"M{x} {y}l{u - x} {v - y}" for (x, y), (u, v) in ends.tolist())

@@ -10,6 +10,8 @@ from matplotlib.text import OffsetFrom
 from smtom.bdi.logs import Trips
 from smtom.bdi.maps.streets import Streets
 from smtom.bdi.world import World
+from smtom.errors import UnsupportedError
+from smtom.report.grids import draw_grid
 from smtom.report.style import COLOURS, FAINT, GREY, INK, colour
 
 _MOST_LABELS = 5  # Likely places named beside a trip, besides those with a remark.
@@ -28,6 +30,9 @@ def draw_map(axes: Axes, world: World, *, names: bool = True, legend: bool = Tru
         legend: list the categories to the right of the map.
     """
     places, at = world.places, thing_positions(world)
+    if places.table:
+        draw_grid(axes, places.table, int(places.table.starts[0]))
+        return
     _draw_streets(axes, world)
     listed = [members[members != places.elsewhere] for members in places.members]
     by_category = not places.areas or np.count_nonzero([*map(len, listed)]) > 1
@@ -78,6 +83,7 @@ def draw_trip(
     edited: Sequence[int] = (),
     onward: Sequence[int] = (),
     in_view: Sequence[int] = (),
+    truth: str | None = None,
 ) -> None:
     """Draw a path, of which `seen` nodes are the prefix, with a distribution shares [place].
 
@@ -88,10 +94,15 @@ def draw_trip(
         edited: the things to mark with a square.
         onward: the nodes of a further route, which is dashed.
         in_view: things to keep in view, besides those that are named.
+        truth: a task's true world, to draw in its grid.
     """
     metres, at, shares = world.streets.metres, thing_positions(world), np.nan_to_num(shares)
     x, y = at[: len(shares)].T
-    _draw_streets(axes, world, shut)
+    if table := world.places.table:
+        origin = world.streets.to_metres(np.zeros(2))
+        draw_grid(axes, table, int(path[seen - 1]), truth, origin.tolist())
+    else:
+        _draw_streets(axes, world, shut)
     axes.scatter(x, y, s=1200 * shares, color=shade, alpha=0.25)
     axes.scatter(x, y, s=6, color=GREY)
     axes.plot(*metres[path[seen - 1 :]].T, color=GREY, linestyle=":")
@@ -115,7 +126,9 @@ def draw_trip(
         ending = " " + remarks.get(world.places.elsewhere, "")
         text = f"elsewhere {shares[world.places.elsewhere]:.0%}{ending}"
         axes.text(0.5, 0, text, transform=axes.transAxes, size=8.5, ha="center", va="top")
-    _frame(axes, np.vstack([at[[*labels, *in_view]], metres[path], metres[list(onward)]]))
+    labels = {thing: text for thing, text in labels.items() if not np.isnan(at[thing, 0])}
+    if not table:
+        _frame(axes, np.vstack([at[[*labels, *in_view]], metres[path], metres[list(onward)]]))
     _label_beside(axes, [(at[thing], text) for thing, text in labels.items()])
 
 
@@ -124,11 +137,21 @@ def really_closed(trips: Trips, index: int) -> list[int]:
     return [] if trips.truth is None else np.flatnonzero(trips.truth[index] == 0).tolist()
 
 
+def true_world(world: World, trips: Trips, index: int) -> str | None:
+    """The possible world that is true during a trip, if there are any and the log says."""
+    names = world.places.possible_worlds
+    if not names or trips.truth is None:
+        return None
+    is_true = trips.truth[index, -len(names) :] == 1
+    return names[int(is_true.argmax())] if is_true.any() else None
+
+
 def thing_positions(world: World) -> np.ndarray:
-    """[thing, 2] metres: each place's node, and each barrier's middle. `elsewhere` has NaN."""
+    """[thing, 2] metres: each place's node, and each barrier's middle. Others have NaN."""
     metres, places = world.streets.metres, world.places
     middles = [metres[pairs].mean(axis=(0, 1)) for pairs in places.barriers.values()]
-    at = np.vstack([metres[places.nodes], *middles])
+    nowhere = np.full((len(places.possible_worlds), 2), np.nan)
+    at = np.vstack([metres[places.nodes], *middles, nowhere])
     at[len(places.listed) : len(places)] = np.nan
     return at
 
@@ -168,6 +191,8 @@ def _draw_streets(axes: Axes, world: World, shut: Sequence[int] = ()) -> None:
 def _frame(axes: Axes, points: np.ndarray) -> None:
     """Show these points [point, 2], with a margin, in a box that is not too narrow."""
     points = points[~np.isnan(points[:, 0])]
+    if not len(points):
+        raise UnsupportedError("These places have no positions to draw. Give them `lat` and `lon`.")
     middle, span = (points.min(axis=0) + points.max(axis=0)) / 2, np.ptp(points, axis=0)
     longest = span.max() or 1.0
     half = np.maximum(span / 2, 0.3 * longest) + 0.13 * longest

@@ -170,7 +170,8 @@ def _words(section: Section) -> Iterator[str]:
     yield from (section.title, section.text, *section.tables)
     if section.explorer:
         yield from (side["name"] for side in section.explorer["sides"])
-        yield "reveal, node"
+        if not section.explorer["visits"]:
+            yield "reveal, node"
         if any(listing["timeline"] for listing in section.explorer["listings"]):
             yield "spell, desire"
     for figure in section.figures.values():

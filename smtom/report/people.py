@@ -6,7 +6,8 @@ import pandas as pd
 
 from smtom.bdi.world import World
 from smtom.evaluation.diagnosis import MOST_ERROR
-from smtom.report import curves, explorer, tables
+from smtom.report import curves, tables
+from smtom.report.ground import atlas, can_map
 from smtom.report.page import Section
 from smtom.report.scores import Exhibits, split_menu
 from smtom.report.timelines import agent_name
@@ -73,9 +74,9 @@ def likes_section(likes: pd.DataFrame, world: World | None) -> Section:
     return Section(
         "What each agent likes",
         "Desire after all of an agent's trips, held-out ones included, with 95% intervals. Where "
-        "desires drift, recent trips count most, so even a long log leaves wide intervals. This "
-        "shows where people live.",
-        atlas=explorer.atlas(world, layers) if world and explorer.can_map(world) else None,
+        "desires drift or habits decide, recent trips count most, so even a long log leaves wide "
+        "intervals. This shows where people live.",
+        atlas=atlas(world, layers) if world and can_map(world) else None,
         tables={"Favourite places": pd.DataFrame(rows, columns=["Agent", "Trips", *ranks])},
         data={"likes": likes},
     )

@@ -13,7 +13,7 @@ from smtom.bdi.world import World
 from smtom.errors import SmtomError, UnsupportedError
 from smtom.evaluation.attributions import attribute, truth
 from smtom.report.curves import observer_colour
-from smtom.report.maps import draw_map, draw_trip, really_closed
+from smtom.report.maps import draw_map, draw_trip, really_closed, true_world
 from smtom.report.style import Picture, entitle, refuse_picture, save_picture, styled
 from smtom.report.timelines import TRUE_MIND, agent_name, timeline
 
@@ -83,6 +83,7 @@ def plot_trip(
                 remarks=_remarks(own, int(trips.goals[index]), shut),
                 shut=shut,
                 in_view=likely,
+                truth=true_world(observer.world, trips, index),
             )
             axes.set_title(f"After {int(own.seen)} of {len(path)} nodes")
     which = f"{agent_name(trips.agent)}, trip {numbers[index]}"

@@ -61,6 +61,11 @@ def network_term(model: str) -> str:
     return _NETWORKS.get(model, "a trained neural network")
 
 
+def observer_terms(name: str) -> dict[str, str]:
+    """The explanation of an observer's name, if it is a network's."""
+    return {} if name in TERMS else {name: network_term(name)}
+
+
 def terms_in(text: str, terms: Iterable[str]) -> list[str]:
     """Those of some terms that a text uses, in the order in which it first uses them."""
     found = {t: re.search(rf"\b{re.escape(t)}(e?s)?(?![\w-])", text, re.IGNORECASE) for t in terms}

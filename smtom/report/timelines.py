@@ -52,13 +52,15 @@ def timeline(
     if field == "closed":
         never = ruled_out(world, trips.truth)[:MOST_TRIPS]
         panels |= {n: np.where(never, np.nan, v) for n, v in panels.items() if n != TRUE_MIND}
+    kind, label = _WORDS[field]
+    if field == "closed" and world.places.possible_worlds:
+        label = "believed false, or out of reach"
     top = 1.0 if field == "closed" else max(values.max() for values in panels.values())
     places = world.places
     order = thing_order(world)[: len(places.things if field == "closed" else places)]
     rows = math.ceil(len(panels) / _COLUMNS)
     columns = math.ceil(len(panels) / rows)
     height = 1.0 + 0.125 * np.clip(len(order), 10, _MOST_NAMED)
-    kind, label = _WORDS[field]
     with styled():
         figure = Picture((1.2 + 3.6 * columns, rows * height))
         grid = figure.subplots(rows, columns, squeeze=False)

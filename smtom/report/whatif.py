@@ -15,10 +15,10 @@ from smtom.evaluation.whatif import ANSWERED, planned_route
 from smtom.report import explorer
 from smtom.report.answers import whatif_answer, whatif_changes, whatif_pair
 from smtom.report.curves import observer_colour
-from smtom.report.maps import draw_trip, really_closed
+from smtom.report.maps import draw_trip, really_closed, true_world
 from smtom.report.page import Section, write_report
 from smtom.report.style import PANEL, entitle, styled
-from smtom.report.terms import network_term
+from smtom.report.terms import observer_terms
 from smtom.report.timelines import agent_name
 
 MOST_TRIPS = 1000  # On the map.
@@ -70,7 +70,6 @@ def write_whatif(
         for row, trip in zip(rows[:_FIGURES], trips, strict=False)
     ]
     data = {"Goal probabilities": _table(found, sides)}
-    run = about["observer"]
     return write_report(
         out,
         f"What if {about['supposition']}?",
@@ -80,7 +79,7 @@ def write_whatif(
         ],
         answer=whatif_answer(found),
         subtitle=f"{_QUESTIONS[about['question']]} The reveal is {about['reveal']:.0%}.",
-        terms={} if "exact_after" not in found else {run: network_term(run)},
+        terms=observer_terms(about["observer"]),
         overwrite=overwrite,
     )
 
@@ -152,6 +151,7 @@ def _figures(
                 remarks=dict.fromkeys(edited[:3], "(edited)"),
                 shut=really_closed(trip.trips, trip.index),
                 edited=edited,
+                truth=true_world(world, trip.trips, trip.index),
                 in_view=np.flatnonzero(likely).tolist(),
             )
         title = f"{_name(trip)}: {side.name}\n{about['question']}: {about['edit']}"

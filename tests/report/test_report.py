@@ -11,6 +11,7 @@ import pyro.distributions as dist
 import pytest
 import torch
 from matplotlib.figure import Figure
+from support.pages import chosen, mapped_goal, on_a_phone, section
 from support.records import trip_rows
 
 import smtom
@@ -31,18 +32,6 @@ ODD = r"</script><b>$\oops$ & 食堂"
 @pytest.fixture(scope="module")
 def log(world):
     return smtom.simulate(world, agents=2, splits=["test_new_agent"])["test_new_agent"]
-
-
-@pytest.fixture
-def page(browser):
-    """A tab that must end with no error, and without having asked for any file but a page."""
-    tab, troubles = browser.new_page(has_touch=True), []
-    tab.on("pageerror", lambda error: troubles.append(error))
-    tab.on("console", lambda message: troubles.append(message))
-    tab.on("request", lambda r: r.url.startswith(("data:", "file:")) or troubles.append(r))
-    yield tab
-    tab.close()
-    assert not troubles
 
 
 @pytest.fixture(scope="module")
@@ -84,20 +73,6 @@ def compared(world, run, log, tmp_path_factory):
     runs = [run, untrained(world, folder / "other")]
     found = smtom.compare(runs, logs, posterior=smtom.Posterior(world, 50))
     return found, smtom.report_comparison(found, folder / "report")
-
-
-def mapped_goal(page, side):
-    """The goal distribution that a map's circles show."""
-    radii = page.locator(f"{side} .mass").evaluate_all("(c) => c.map((e) => e.r.baseVal.value)")
-    return np.square(radii) / np.square(radii).sum()
-
-
-def chosen(menu):
-    return menu.evaluate("(menu) => menu.selectedOptions[0].text")
-
-
-def section(page, title):
-    return page.locator("section", has=page.get_by_role("heading", name=title, exact=True))
 
 
 def test_names_stay_text_in_figures_and_tables(odd_report):
@@ -346,31 +321,9 @@ def test_a_small_window_has_readable_figures_and_bars_beside_the_slider(page, co
         assert 0 <= box["y"] <= size[1] - box["height"], selector
 
 
-# For each table in view, once scrolled to its end and part of the way back: whether an edge cuts a
-# cell, and whether the row's name is still there.
-CUT = """async () => {
-    const found = [];
-    for (const box of [...document.querySelectorAll(".scroll")].filter((one) => one.offsetHeight)) {
-        for (const left of [0, 1e4, 130]) {
-            box.scrollTo({ left });
-            await new Promise(requestAnimationFrame);
-            const cells = [...box.querySelector("tbody tr").cells];
-            const [edges, name, ...rest] = [box, ...cells].map((e) => e.getBoundingClientRect());
-            const cuts = (x) => rest.some(({ left, right }) => left < x - 2 && x + 2 < right);
-            found.push([cuts(name.right) || cuts(edges.right), name.left === edges.left]);
-        }
-    }
-    return found;
-}"""
-
-
 def test_a_phone_shows_whole_numbers_beside_their_names_and_a_tap_gives_a_value(page, compared):
-    page.set_viewport_size({"width": 390, "height": 844})
-    page.goto(compared[1].as_uri())
-    section(page, "Goals").locator(".more:visible").wait_for()
-    found = page.evaluate(CUT)
-    assert len(found) > 15
-    assert all(one == [False, True] for one in found)
+    assert on_a_phone(page, compared[1]) > 5
+    assert section(page, "Goals").locator(".more:visible").count() == 1
     page.locator(".timelines .cell").nth(6 * 3).tap()
     assert page.locator(".tooltip:visible").inner_text().startswith("cafe, trip 3: ")
 

@@ -13,15 +13,28 @@ function starred({ name }, trips) {
   return { name: trips.some((trip) => "turn" in trip) ? `${name} ★` : name };
 }
 
+// Puts goals that were given for the likeliest places alone among all the places, once they are needed.
+function spread(trip, places) {
+  for (const answer of trip.answers) {
+    answer.goal = trip.ranked.map((own, slot) => {
+      const shares = Array.from({ length: places });
+      own.forEach((place, rank) => (shares[place] = answer.goal[slot][rank]));
+      return shares;
+    });
+  }
+  [trip.top, trip.ranked] = [trip.ranked[0].length, null];
+}
+
 // What the pictures need to know of a state.
 function resolved(data, state) {
   const listing = data.listings[state.listing];
   const trip = listing.trips[state.trip];
+  if (trip.ranked) spread(trip, data.places.length);
   const slot = nearestIndex(trip.reveals, state.reveal);
   // A field is offered only if every side has it, so that like is set against like.
   const offered = (field) => state.sides.every((index) => trip.answers[index][field]);
   const believes = data.ruledOut.length < data.things.length || state.sides.some((index) => trip.answers[index].closed?.some(Boolean));
-  const aims = ["intention", ...(believes ? ["closed"] : [])].filter(offered);
+  const aims = ["intention", ...(believes && !data.worlds ? ["closed"] : [])].filter(offered);
   const aim = aims.includes(state.aim) ? state.aim : "goal";
   const sides = state.sides.map((index) => {
     const answer = trip.answers[index];
@@ -35,6 +48,12 @@ function explorer(root, saved) {
   const find = (selector) => root.querySelector(selector);
   const data = JSON.parse(find("script").textContent);
   data.things = [...data.places, ...data.barriers];
+  if (data.worlds) {
+    Object.assign(HEADINGS, { closed: "Believes true", closed_now: "Believes true now" });
+    find(".field [value=closed]").text = HEADINGS.closed;
+  }
+  find(".play").parentElement.hidden = data.visits;
+  find(".whole").parentElement.hidden = Boolean(data.grid) || !data.places.some(({ at }) => at);
   const panels = [...root.querySelectorAll(".panel")];
   const sideMenus = panels.map((panel) => panel.querySelector("select"));
   const maps = panels.map((panel) => mapPanel(panel, data));

@@ -30,10 +30,11 @@ function drawBar(parent, side, width, text) {
   add(bar, "span", {}, text);
 }
 
-function drawBarsOf(row, sides, field, thing) {
+function drawBarsOf(row, { trip, sides }, field, thing) {
+  const missing = trip.top ? `not in the top ${trip.top}` : "no answer";
   for (const side of sides) {
     const share = side[field]?.[thing];
-    drawBar(row, side, `${0.07 * (share ?? 0)}%`, share === undefined ? "no answer" : percent(share));
+    drawBar(row, side, `${0.07 * (share ?? 0)}%`, share === undefined ? missing : percent(share));
   }
 }
 
@@ -41,7 +42,8 @@ function drawBarsOf(row, sides, field, thing) {
 function surprises(data, { trip, sides }) {
   const answers = sides.flatMap(({ answer }) => (answer.closed_now ? [answer.closed, ...answer.closed_now] : []));
   const swing = (thing) => Math.max(...answers.map((a) => a[thing])) - Math.min(...answers.map((a) => a[thing]));
-  return answers.length ? ranked(data.things.map((_, thing) => swing(thing) + (isShut(trip, thing) ? 500 : 0))) : [];
+  const isWatched = (thing) => (data.worlds ? !(thing in data.places) : isShut(trip, thing));
+  return answers.length ? ranked(data.things.map((_, thing) => swing(thing) + (isWatched(thing) ? 500 : 0))) : [];
 }
 
 function drawBars(bars, data, shown) {
@@ -56,19 +58,20 @@ function drawBars(bars, data, shown) {
   for (const side of sides) drawBar(key, side, "", side.name);
   if (watched.length) add(bars, "div", { class: "heading" }, HEADINGS.closed_now);
   for (const thing of watched.slice(0, most - 1)) {
-    const words = `${data.things[thing].name} (${stateInWords(trip, thing, seen)})`;
-    drawBarsOf(add(bars, "div", { class: "belief" }, words), sides, "closed_now", thing);
+    const words = `${data.things[thing].name} (${stateInWords(data, trip, thing, seen)})`;
+    drawBarsOf(add(bars, "div", { class: "belief" }, words), shown, "closed_now", thing);
   }
   if (watched.length || beliefs) add(bars, "div", { class: "heading" }, HEADINGS[aim]);
   for (const place of listed) {
-    drawBarsOf(add(bars, "div", { class: rowKind(shown, place) }, thingName(data, trip, place)), sides, "shares", place);
+    drawBarsOf(add(bars, "div", { class: rowKind(shown, place) }, thingName(data, trip, place)), shown, "shares", place);
   }
 }
 
 // Where the world cannot close a thing, a zero is its assumption and not a finding.
 function shareInWords(data, field, thing, share) {
   if (share === undefined) return "";
-  return share === 0 && field.startsWith("closed") && data.ruledOut.includes(thing) ? "ruled out" : percent(share);
+  if (share === 0 && field.startsWith("closed") && data.ruledOut.includes(thing)) return data.worlds ? "" : "ruled out";
+  return percent(share);
 }
 
 function drawNumbers(table, data, shown) {
@@ -79,7 +82,7 @@ function drawNumbers(table, data, shown) {
   table.replaceChildren();
   const head = add(table, "thead");
   const [upper, lower] = [add(head, "tr"), add(head, "tr")];
-  add(upper, "th", { rowspan: 2 }, data.barriers.length ? "Place or barrier" : "Place");
+  add(upper, "th", { rowspan: 2 }, data.worlds ? "Goal or world" : data.barriers.length ? "Place or barrier" : "Place");
   if (trip.shut) add(upper, "th", { rowspan: 2 }, "Really");
   for (const field of fields) {
     add(upper, "th", { colspan: having(field).length }, HEADINGS[field]);
@@ -87,10 +90,11 @@ function drawNumbers(table, data, shown) {
   }
   const body = add(table, "tbody");
   const weights = totals(data, sides, "shares");
-  for (const thing of [...weights.keys()].sort((a, b) => weights[b] - weights[a])) {
+  const isListed = (thing) => !trip.top || thing === trip.goal || sides[0].shares[thing] !== undefined;
+  for (const thing of [...weights.keys()].filter(isListed).sort((a, b) => weights[b] - weights[a])) {
     const row = add(body, "tr", { class: rowKind(shown, thing) });
     add(row, "td", {}, thingName(data, trip, thing));
-    if (trip.shut) add(row, "td", {}, stateInWords(trip, thing, seen));
+    if (trip.shut) add(row, "td", {}, stateInWords(data, trip, thing, seen));
     for (const field of fields) {
       for (const source of having(field)) add(row, "td", {}, shareInWords(data, field, thing, source[field][thing]));
     }

@@ -10,7 +10,9 @@ function hasSeen(trip, thing, seen) {
   return after >= 0 && after <= seen;
 }
 
-function stateInWords(trip, thing, seen) {
+function stateInWords(data, trip, thing, seen) {
+  if (!trip.shut) return "truth unknown";
+  if (data.worlds) return thing in data.places ? (isShut(trip, thing) ? "out of reach" : "in reach") : String(!isShut(trip, thing));
   const state = isShut(trip, thing) ? "closed" : "open";
   if (!trip.sighted) return state;
   return `${state}, ${hasSeen(trip, thing, seen) ? "seen" : "not seen"}`;

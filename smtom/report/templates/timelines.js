@@ -6,7 +6,8 @@ const TRUE_MIND = { name: "true mind", colour: "#616e7c" };
 
 // Draws one source's columns [trip][place], and returns the function that outlines one of them.
 function drawTimeline(svg, data, trips, columns, top, { field, hover, pick }) {
-  const rows = data.rowOrder.slice(0, columns[0].length); // Barriers come last, and are not desired.
+  // Barriers and possible worlds come last, and are not desired.
+  const rows = data.rowOrder.slice(data.worlds && field === "closed" ? data.places.length : 0, columns[0].length);
   const width = Math.min(Math.max(svg.clientWidth - NAMES - 2, 0) / trips.length, 24);
   const height = ROW * rows.length;
   const left = (column) => NAMES + column * width;
@@ -25,7 +26,7 @@ function drawTimeline(svg, data, trips, columns, top, { field, hover, pick }) {
         tell(event);
       });
     });
-    if (trip.goal >= 0) add(svg, "circle", { class: "went", cx: left(column + 0.5), cy: (rows.indexOf(trip.goal) + 0.5) * ROW, r: 2.8 });
+    if (rows.includes(trip.goal)) add(svg, "circle", { class: "went", cx: left(column + 0.5), cy: (rows.indexOf(trip.goal) + 0.5) * ROW, r: 2.8 });
     if (trip.opens) add(svg, "path", { class: "spell", d: `M${left(column)} 0v${height}` });
   });
   add(svg, "rect", { class: "spell", x: NAMES, y: 0, width: width * trips.length, height });
