@@ -1,3 +1,4 @@
+import networkx as nx
 import numpy as np
 import pytest
 import torch
@@ -5,6 +6,7 @@ from scipy.special import softmax
 from support.brute_force import brute_force
 from support.worlds import tiny_world
 
+import smtom
 from smtom import (
     Catalogue,
     DistanceCost,
@@ -171,3 +173,30 @@ def test_a_step_planner_with_a_dead_end_is_refused():
 
     with pytest.raises(SmtomError, match="never lead from node 6"):
         draw(tiny_world(planner=Stranded()), 1, [1])
+
+
+class FewestSteps(smtom.RoutePlanner):
+    def routes(self, start, goal):
+        streets = self.places.streets
+        graph = nx.DiGraph(zip(streets.sources.tolist(), streets.targets.tolist(), strict=True))
+        return sorted(nx.all_shortest_paths(graph, start, int(self.places.nodes[goal])))[:3]
+
+    def utility(self, route):
+        return -sum(route) / 10
+
+
+class Halving(Moment):
+    def probability(self, seen, length):
+        return 0.5**seen / (1 - 0.5**length)
+
+
+def test_a_users_routes_and_moment_give_the_goals_of_the_agents_who_were_seen_so():
+    world = tiny_world(planner=FewestSteps(), moment=Halving(), start=NodeStart(weights={"6": 1}))
+    draws = draw(world, 40_000, [1])
+    alike = (draws.routes[0][:, 1] == 5) & (draws.seen[:, 0] == 2)
+    log = smtom.read_log([{"agent": "a", "path": [6, 5], "arrived": False}], world)
+    expected = np.bincount(draws.goal[alike, 0], minlength=6) / alike.sum()
+    assert (expected > 0.05).sum() > 1
+    assert smtom.infer(Posterior(world, 4000), log).goal[0].values == pytest.approx(
+        expected, abs=0.025
+    )

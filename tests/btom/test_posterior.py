@@ -94,7 +94,10 @@ def test_is_calibrated_on_draws_from_the_prior(world):
     agents = np.repeat(np.arange(120), 9)
     goal, closed = np.vstack([f.goal[:, 0] for f in found]), np.vstack([f.closed for f in found])
     assert calibration_test(goal, draws.goal.ravel(), agents).p_value > 1e-3
-    assert calibration_test(closed, draws.belief.reshape(-1, 6) == 0, agents).p_value > 1e-3
+    is_closed = draws.belief.reshape(-1, 6) == 0
+    assert calibration_test(closed, is_closed, agents).p_value > 1e-3
+    # The prior is calibrated too. The posterior must also be nearer the truth.
+    assert np.mean((closed - is_closed) ** 2) < 0.8 * np.mean((closed[0] - is_closed) ** 2)
 
     chains = [posterior.chain(trips, 0) for trips, _ in log]
     desires = np.stack([list(chain) and chain.draws().desire[:30].T for chain in chains])
