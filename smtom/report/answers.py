@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from smtom.bdi.held_out import is_unfitted
 from smtom.bdi.observer import Observer
 from smtom.evaluation.contrasts import RIVALS
 from smtom.evaluation.datasets import headline
@@ -90,6 +91,8 @@ def inference_answer(
     if not observer.world.places.has_map:
         seen, which = "From each agent's earlier visits", "visits"
     ended = goals >= 0
+    if is_unfitted(observer.world):
+        return f"The world has not been fitted, so {name} is not scored; {sure}."
     if not ended.any():
         return f"No trip has ended, so {name} cannot be scored; {sure}."
     if "learned" in found.coords and not (new := np.equal(found["learned"].values, False)).all():

@@ -69,7 +69,7 @@ def report_import(imported: Imported, folder: Path | str, *, overwrite: bool = F
             "the path, which ends at the square. Where a trip was left out, the line is the "
             "attempt that was rejected.\n\nThe table lists every trip that was found, the worst "
             "kept match first. Its gap is the mean distance in metres from its fixes to its path. "
-            "To look up one agent's, open the table's file.",
+            "To look up one agent's, type its name above the table.",
             figures=drawn,
             tables={"Matches": matches},
         ),

@@ -19,6 +19,7 @@ from smtom.report.terms import TERMS, terms_in
 
 PAGE = "report.html"
 MOST_ROWS = 200  # Shown on the page. A table's file has them all.
+_SEARCHED = range(30, 50_000)  # The rows of a table that the reader can search.
 _SVG_WIDTH = re.compile(rb'<svg [^>]*width="([0-9.]+)pt"')
 _LINKED = re.compile(r'<a href="([a-z0-9-]+\.(?:svg|csv))" download>')
 _NUMBER = r"-?(\d[\d,]*\.?\d*(e[-+]\d+)?|inf)%?"
@@ -190,5 +191,8 @@ def _shown(table: pd.DataFrame) -> dict[str, Any]:
             return str(cell)
         return f"{cell:.1e}" if 0 < abs(cell) < 0.0005 else f"{cell:.3f}"
 
-    rows = [[*map(words, row)] for row in table.head(MOST_ROWS).itertuples(index=False)]
-    return {"columns": [*map(str, table.columns)], "rows": rows, "length": len(table)}
+    searched = len(table) in _SEARCHED
+    kept = table if searched else table.head(MOST_ROWS)
+    rows = [[*map(words, row)] for row in kept.itertuples(index=False)]
+    shown = {"columns": [*map(str, table.columns)], "rows": rows[:MOST_ROWS], "length": len(table)}
+    return shown | {"searched": rows if searched else None}

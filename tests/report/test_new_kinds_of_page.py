@@ -7,6 +7,7 @@ from support.pages import mapped_goal, on_a_phone, section
 from support.visitors import busy_city
 
 import smtom
+from smtom.report.page import Section, write_report
 
 
 def test_a_task_is_drawn_as_its_grid_with_beliefs_about_its_worlds(page, tmp_path):
@@ -70,3 +71,13 @@ def test_any_visit_can_be_looked_up_with_its_likeliest_places(page, has_position
     assert page.locator(".note").inner_text().startswith(f"The agent was at {origin}.")
     saved = pd.read_csv(tmp_path / "attributions.csv").query("rank == 1")
     np.testing.assert_allclose(saved.goal, found.goal.max("place"))
+
+
+def test_any_row_of_a_long_table_can_be_found(page, tmp_path):
+    table = pd.DataFrame({"agent": np.arange(600) // 5, "trip": np.arange(600) % 5})
+    on_a_phone(page, write_report(tmp_path, "Title", [Section("All", tables={"Matches": table})]))
+    for text, agents in (("3", ["3"] * 5), ("119", ["119"] * 5), ("nobody", [])):
+        page.fill(".search input", text)
+        assert page.locator("td:first-child").all_text_contents() == agents
+    page.fill(".search input", "")
+    assert page.locator("tbody tr").count() == 200

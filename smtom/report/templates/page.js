@@ -12,6 +12,7 @@ menus.forEach((menu, number) => {
   show();
 });
 document.querySelectorAll(".scroll").forEach(keepFitted);
+document.querySelectorAll(".search").forEach(searchable);
 document.querySelectorAll(".atlas").forEach(atlas);
 
 const explorerRoot = document.querySelector(".explorer");

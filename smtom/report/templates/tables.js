@@ -34,3 +34,24 @@ function keepFitted(scroller) {
     if (width !== (width = scroller.offsetWidth)) requestAnimationFrame(() => fitColumns(scroller));
   }).observe(scroller);
 }
+
+// Shows the rows that have a cell with the typed text, or else those with a cell that contains it.
+function searchable(box) {
+  const [input, scroller] = [box.querySelector("input"), box.parentElement.querySelector(".scroll")];
+  const rows = JSON.parse(box.querySelector("script").textContent);
+  const body = scroller.querySelector("tbody");
+  const first = [...body.rows];
+  input.addEventListener("input", () => {
+    const text = input.value.trim().toLowerCase();
+    const having = (test) => rows.filter((row) => test(row.map((cell) => cell.toLowerCase())));
+    const tests = [(cells) => cells[0] === text, (cells) => cells.includes(text), (cells) => cells.some((cell) => cell.includes(text))];
+    const found = text ? (tests.map(having).find(({ length }) => length) ?? []) : [];
+    body.replaceChildren(...(text ? [] : first));
+    for (const cells of found.slice(0, first.length)) {
+      const row = add(body, "tr");
+      for (const cell of cells) add(row, "td", {}, cell);
+    }
+    box.querySelector("span").textContent = text && `${found.length} of ${rows.length} rows`;
+    fitColumns(scroller);
+  });
+}
