@@ -21,7 +21,6 @@ WORLDS = {
     "only red": {"2": "r"},
     "only dark": {"1": "d"},
 }
-METRICS = ["mean_log_loss", "mean_top1", "mean_kl", "closed_brier", "closed_error"]
 
 
 def hidden_keys():
@@ -45,12 +44,13 @@ def main(out, steps, agents):
     world = hidden_keys()
     runs = [
         smtom.train(world, smtom.Settings.choose(model, steps=steps), out / model, resume=True)
-        for model in ("bdi", "no-belief")
+        for model in ("bdi", "bdi-no-belief")
     ]
     logs = smtom.simulate(world, agents=agents, seed=1, splits=["test_new_agent"])
     comparison = smtom.compare(runs, logs, posterior=smtom.Posterior(world, particles=200))
-    scores = comparison.scores
+    scores = comparison.tables["rows"]
     print(scores[scores.reveal.isna()].round(4).to_string())
+    print(comparison.tables["differences"].round(4).to_string())
 
 
 if __name__ == "__main__":

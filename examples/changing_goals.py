@@ -17,7 +17,7 @@ world = smtom.grid_world(
     moves=8,
     policy=smtom.Rational(beta=1.5),
 )
-path = "up-left up-left up-left right down-left down-right right right up-right up-right"
+path = "up-left up-left up-left up-right right right right right"
 seen = smtom.observe(world, path, switch_rate=[0, 0.1])
 
 if __name__ == "__main__":

@@ -38,10 +38,9 @@ class Station(smtom.Task):
         return state[0]
 
     def picture(self, state, shuts):
-        cells = [(row, column) for row in range(len(HALL)) for column in range(len(HALL[0]))]
-        drawn = {cell: ("wall", "") for cell in cells if mark(cell) == "#"}
-        is_open = shuts is not None and state[1] < shuts
-        return drawn if is_open else drawn | {(0, 5): ("unknown" if shuts is None else "door", "D")}
+        if shuts is None:
+            return {(0, 5): ("unknown", "D")}
+        return {(0, 5): ("door", "D")} if state[1] >= shuts else {}
 
 
 def mark(cell):

@@ -11,7 +11,7 @@ world = smtom.grid_world(
     worlds={"in basket": {"1": "M"}, "in box": {"2": "M"}},
     policy=smtom.Rational(beta=3),
     beliefs=smtom.ListedBeliefs(
-        beliefs={"thinks basket": {"in basket": 1}, "thinks box": {"in box": 1}, "has no idea": {}}
+        beliefs={"thinks basket": {"in basket": 1}, "thinks box": {"in box": 1}}
     ),
 )
 seen = smtom.observe(world, "left, left, open 1, right, right, right")

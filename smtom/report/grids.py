@@ -1,6 +1,7 @@
 """A state of a task, drawn as its grid."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -48,10 +49,11 @@ def scene(table: Table, state: int, truth: Truth = None) -> tuple[list[Cell], li
         if mark := (versions.pop() if len(versions) == 1 else hidden.get(cell)):
             drawn[cell] = mark
     at_first = table.task.picture(first, None)
-    if not any(kind == "goal" for kind, _ in at_first.values()) and not isinstance(
-        table.task, Grid
-    ):
-        drawn = _plain_goals(table) | drawn
+    floor = sorted({(row, column) for row, column in table.position.tolist()})
+    if not isinstance(table.task, Grid):
+        kinds = {kind for kind, _ in at_first.values()}
+        drawn = ({} if "goal" in kinds else _plain_goals(table)) | drawn
+        drawn = ({} if "wall" in kinds else _plain_walls(floor)) | drawn
     if odd := [kind for kind, _ in drawn.values() if kind not in KINDS]:
         raise SmtomError(f"A task's picture has the kind {odd[0]!r}. Use {', '.join(KINDS)}.")
 
@@ -64,10 +66,18 @@ def scene(table: Table, state: int, truth: Truth = None) -> tuple[list[Cell], li
         labels = sorted({text for own, text in at_first.values() if own in family})
         return shades[(labels.index(label) if label in labels else len(labels)) % len(shades)]
 
-    floor = sorted({(row, column) for row, column in table.position.tolist()})
     return floor, [
         Mark(cell, kind, text, shade(kind, text)) for cell, (kind, text) in drawn.items()
     ]
+
+
+def _plain_walls(floor: list[Cell]) -> dict[Cell, tuple[str, str]]:
+    """The cells among a task's positions that no agent comes to, if those lie on a grid."""
+    cells = np.array(floor)
+    if (cells % 1).any() or np.prod(np.ptp(cells, axis=0) + 1) > 4 * len(floor):
+        return {}
+    rows, columns = (range(int(own.min()), int(own.max()) + 1) for own in cells.T)
+    return dict.fromkeys(sorted(set(product(rows, columns)).difference(floor)), ("wall", ""))
 
 
 def _plain_goals(table: Table) -> dict[Cell, tuple[str, str]]:

@@ -119,7 +119,7 @@ class Agent:
                     if self.arrived(one[0], one[2]) or self.hopeless(one):
                         values[one] = -self.of.failure * self.hopeless(one)
                     else:
-                        values[one] = max(self.q_values(one, values.get).values())
+                        values[one] = max(-self.of.failure, *self.q_values(one, values.get).values())
                 if max(abs(values[one] - before[one]) for one in values) < 1e-13:
                     break
             self.values |= values
@@ -174,7 +174,8 @@ class Agent:
                 found[action] += share * (
                     (1 - of.slip) * odd / sum(odds.values()) + of.slip / len(q)
                 )
-        quits = of.give_up * all(self.hopeless(view) for _, view in views)
+        too_dear = not of.lookahead and max(q.values()) < -of.failure - 1e-9
+        quits = of.give_up * (too_dear or all(self.hopeless(view) for _, view in views))
         return {action: chance * (1 - quits) for action, chance in found.items()} | {
             "give up": quits
         }

@@ -20,6 +20,10 @@ def expected_goal(forward: Forward, step: int, truth: Tensor, weight: Tensor) ->
     What they lack of one is the chance of not arriving.
     """
     plan, nodes = forward.plan, forward.trellis.nodes[step]
+    if step and (plan.graph.edge_action[forward.trellis.layers[step - 1].edges] == STOP).all():
+        goal = plan.table.goal[plan.graph.state[nodes], None] == np.arange(len(plan.table.goals))
+        by_node = forward.filtered(step, truth).sum(-2) * weight[..., None]
+        return by_node @ torch.from_numpy(goal).double()
     acting = shares(
         forward.before_acting(forward.messages[step], step) + forward.in_truth(step, truth)
     )

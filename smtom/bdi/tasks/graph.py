@@ -7,6 +7,7 @@ is its first belief times that, so one graph serves agents of every first belief
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -73,6 +74,11 @@ class Graph:
         """[node] whether the task has no action there."""
         return self.action.max(1) <= GIVE_UP
 
+    @cached_property
+    def is_noisy(self) -> bool:
+        """Whether any action's outcome is left to chance, even in a known world."""
+        return bool((self.table.moves.chances % 1).any())
+
     def edges_from(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The edges that leave some nodes [row], and the row of each."""
         return _ranges(self.first_edge[nodes], self.first_edge[nodes + 1])
@@ -130,7 +136,7 @@ class _Search:
             roots[start, view >= 0] = self._number(self._learned(alike) * states + start)
         levels, done = [], 0
         while done < len(self._nodes):
-            keys = np.fromiter(self._nodes, int, len(self._nodes))[done:]
+            keys = np.fromiter(islice(reversed(self._nodes), len(self._nodes) - done), int)[::-1]
             known, state = np.divmod(keys, states)
             move, row = _ranges(self._first_move[state], self._first_move[state + 1])
             before = np.array([self._likelihoods[k] for k in known.tolist()])[row]

@@ -110,7 +110,8 @@ class Plan:
         choices = torch.from_numpy(self._problem.is_choice(action))
         state, moves = torch.from_numpy(self.graph.state[nodes]), torch.from_numpy(action)
         beta = self._number("beta", axes=4)
-        logits = self.agent.logits(state, moves, values=self._values(nodes), beta=beta)
+        values = self._values(nodes)
+        logits = self.agent.logits(state, moves, values=values, beta=beta)
         if not choices.all():  # A row without a choice stays finite, for the sake of gradients.
             logits = logits.masked_fill(~choices & choices.any(-1, keepdim=True), -torch.inf)
         by_depth = logits.log_softmax(-1).masked_fill(~choices, 0.0)
@@ -126,7 +127,11 @@ class Plan:
         log_probs = log_probs.masked_fill(~choices, -torch.inf)
         if self._problem.can_be_hopeless:
             hopeless = self.aims.hopeless(state.numpy(), self._believed(nodes).detach().numpy())
-            quits = self._number("give_up", axes=3) * torch.from_numpy(hopeless).mT[..., None]
+            despairs = torch.from_numpy(hopeless).mT
+            if not self._problem.depths:
+                best = values.squeeze(-4).masked_fill(~choices, -torch.inf).amax(-1)
+                despairs = despairs | (best < -self.agent.failure - 1e-9)
+            quits = self._number("give_up", axes=3) * despairs[..., None]
             goes_on = log_probs + safe_log(1 - quits)
             log_probs = torch.where(moves == GIVE_UP, safe_log(quits), goes_on)
         stopping = torch.from_numpy(np.where(action == STOP, 0.0, -np.inf))

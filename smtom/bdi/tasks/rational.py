@@ -83,13 +83,14 @@ class Rational(Policy):
         default=1.0, gt=0, le=1, description="What a gain or loss counts for one step later."
     )
     failure: NonNegativeFloat = Field(
-        default=1000.0, description="The loss when its goal can no longer be reached."
+        default=1000.0, description="The loss when it ends without its goal, or gives it up."
     )
     give_up: Number = parameter(
         0.1,
         low=0.0,
         high=1.0,
-        description="Chance at each step that it ends a trip whose goal it believes out of reach.",
+        description="Chance at each step that it gives up, while it believes its goal out of "
+        "reach, or that going on would cost more than `failure`.",
     )
 
     @property

@@ -135,6 +135,7 @@ class _Sweeps:
         self._is_settled = (lost | arrived)[..., None]
         self._settled = np.zeros(self._shape)
         self._settled[..., 0] = -problem.failure * self._mass * ~arrived
+        self._may_give_up = problem.can_be_hopeless and not problem.depths
 
     def values(self) -> np.ndarray:
         """[depth, node, agent, aim, k]."""
@@ -154,13 +155,16 @@ class _Sweeps:
         if self._problem.discount < 1:
             values = self._with_waiting(values)
         values = self._settle(values)
-        for _ in range(_MOST_SWEEPS):
+        graph, most = self._problem.graph, _MOST_SWEEPS
+        if self._problem.discount == 1 and not graph.is_noisy:
+            most = 2 * len(graph) + 2  # No best plan comes to a node more than twice.
+        for _ in range(most):
             before, values = values[..., 0], self._sweep(values)
             if (abs(values[..., 0] - before) <= _TOLERANCE * (self._mass + abs(before))).all():
                 return values
         raise SmtomError(
             f"The values of {type(self._problem.graph.table.task).__name__} have not settled after "
-            f"{_MOST_SWEEPS:,} steps. If an agent can gather rewards without end, give Rational a "
+            f"{most:,} steps. If an agent can gather rewards without end, give Rational a "
             "discount below 1, such as 0.95."
         )
 
@@ -182,7 +186,10 @@ class _Sweeps:
     def _settle(self, values: np.ndarray) -> np.ndarray:
         if self._onward is not None:
             values = np.take_along_axis(values, self._onward, 2)
-        np.copyto(values, self._settled, where=self._is_settled)
+        is_settled = self._is_settled
+        if self._may_give_up:
+            is_settled = is_settled | (values[..., :1] < self._settled[..., :1])
+        np.copyto(values, self._settled, where=is_settled)
         return values
 
 
