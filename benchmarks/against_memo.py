@@ -47,12 +47,15 @@ def main(python):
     grids, paths = stimuli(30)
     given = json.dumps({"grids": grids, "paths": paths, "betas": BETAS, "rates": RATES})
     script = Path(__file__).with_name("memo_table.py")
-    ran = subprocess.run([python, "-P", script], input=given, stdout=subprocess.PIPE, text=True, check=True)
+    ran = subprocess.run(
+        [python, "-P", script], input=given, stdout=subprocess.PIPE, text=True, check=True
+    )
     theirs = json.loads(ran.stdout)
     began = time.process_time()
     ours = np.array([answers(grid, path) for grid, path in zip(grids, paths, strict=True)])
     seconds = time.process_time() - began
-    print(f"{ours.size:,} probabilities, which differ by at most {abs(ours - theirs['table']).max():.1e}")
+    gap = abs(ours - theirs["table"]).max()
+    print(f"{ours.size:,} probabilities, which differ by at most {gap:.1e}")
     print(f"smtom {seconds:.2f} s, memo {theirs['seconds']:.2f} s")
 
 

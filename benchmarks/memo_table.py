@@ -4,11 +4,12 @@ It reads the stimuli as JSON from standard input, and prints its answers and CPU
 layouts are arguments of the models, so that each model is compiled only once.
 """
 
-# ruff: noqa: F821, F842
+# ruff: noqa: F821
 # fmt: off
 import json
 import sys
 import time
+from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
@@ -78,7 +79,7 @@ def answers(grid, path):
         before, q = q, backup(q, *layout)
         gap = abs(np.array(q) - np.array(before))[floor].max()
     belief, found = jax.device_put(np.full((len(B), len(M), len(G)), 1 / 3)), []
-    for step, (here, there) in enumerate(zip(path, path[1:], strict=False)):
+    for step, (here, there) in enumerate(pairwise(path)):
         move = STEPS.index((there[0] - here[0], there[1] - here[1]))
         settings = jax.device_put((BETAS, RATES * (step > 0)))
         belief = update(belief, q, *settings, here[0] * COLUMNS + here[1], move)

@@ -53,7 +53,11 @@ world = smtom.task_world(
 )
 
 if __name__ == "__main__":
-    for path in ("right right right right down", "down down right", "right right right right right"):
+    for path in (
+        "right right right right down",
+        "down down right",
+        "right right right right right",
+    ):
         seen = smtom.observe(world, path)
         answers = (seen.online(name, -1).round(2) for name in ("first_belief", "truth", "goal"))
         print(path, *answers, sep="\n")

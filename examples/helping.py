@@ -1,7 +1,7 @@
 """Helping or hindering, after Ullman, Baker, Macindoe, Evans, Goodman and Tenenbaum (2009).
 
 A child toddles along a hall to its toy, past a gate. An adult stands by the gate, and may open or
-shut it. The child's policy is known, so it is part of the task's chances. Whose side is the adult on?
+shut it. The child's policy is known, so it is part of the task's chances. Does the adult help?
 """
 
 import smtom

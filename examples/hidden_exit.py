@@ -19,5 +19,8 @@ world = smtom.grid_world(
 seen = smtom.observe(world, "up left left left left right right")
 
 if __name__ == "__main__":
-    for name, answer in (("The exit is", seen.online("truth")), ("It believes", seen.smoothed("belief"))):
+    for name, answer in (
+        ("The exit is", seen.online("truth")),
+        ("It believes", seen.smoothed("belief")),
+    ):
         print(name, answer.pivot_table("probability", "value", "step").round(2), sep="\n")

@@ -24,6 +24,8 @@ across = smtom.observe(world, ["right"] * 6 + ["stop"])
 
 if __name__ == "__main__":
     for name, seen in (("Round the mud", around), ("Across it", across)):
-        joint = seen.joint("cost.mud", "reward.K").pivot_table("probability", "cost.mud", "reward.K")
+        joint = seen.joint("cost.mud", "reward.K").pivot_table(
+            "probability", "cost.mud", "reward.K"
+        )
         prefers = seen.probability(lambda mind: mind["reward.K"] > mind["reward.N"])
         print(f"{name}: P(likes K better) = {prefers:.2f}", joint.round(2), sep="\n")

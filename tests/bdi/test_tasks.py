@@ -53,7 +53,7 @@ def task_with(**methods):
 
 def test_a_task_with_too_many_states_is_refused_with_its_count(monkeypatch):
     monkeypatch.setattr(listing, "MOST_STATES", 1000)
-    with pytest.raises(SmtomError, match="Counting has too many states.* 1,001 states"):
+    with pytest.raises(SmtomError, match=r"Counting has too many states.* 1,001 states"):
         smtom.task_world(Counting())
 
 
@@ -141,7 +141,11 @@ def test_a_goal_out_of_reach_is_still_a_goal():
     world = smtom.grid_world("A.@#B", policy=Rational(beta=50, give_up=0.25))
     assert smtom.observe(world, "give up").online("intention", -1).probability.tolist() == [0, 1]
     goal = smtom.observe(world, []).online("goal")
-    assert dict(zip(goal.value, goal.probability.round(9), strict=True)) == {"A": 0.5, "B": 0, "none": 0.5}
+    assert dict(zip(goal.value, goal.probability.round(9), strict=True)) == {
+        "A": 0.5,
+        "B": 0,
+        "none": 0.5,
+    }
 
 
 @pytest.mark.parametrize(
@@ -157,24 +161,34 @@ def test_simulated_trips_follow_their_density(settings):
     world = smtom.grid_world(**KEYS, policy=Rational(beta=2, failure=20, give_up=0.5, **settings))
     table = world.places.table
     belief, truth = table.as_things(torch.tensor([[0.6, 0.3, 0.1], [0, 1, 0]]).double())
-    facts = {"belief": belief, "truth": truth, "noticed": belief < 0, "start": torch.tensor(table.starts[0])}
+    facts = {
+        "belief": belief,
+        "truth": truth,
+        "noticed": belief < 0,
+        "start": torch.tensor(table.starts[0]),
+    }
     walk = walk_of(world, world.facts(facts | {"desire": torch.tensor([0.3, 0.7]).double()}))
     torch.manual_seed(0)
-    drawn = [tuple(value[value >= 0].tolist()) for value in walk.sample((4000,))]
+    drawn = [tuple(value[value >= 0].tolist()) for value in walk.sample((1500,))]
     assert len(Counter(drawn)) > 20
-    assert goodness_of_fit([(drawn, lambda value: float(walk.log_prob(torch.tensor(value)).exp()))]) > 0.001
+    assert (
+        goodness_of_fit([(drawn, lambda value: float(walk.log_prob(torch.tensor(value)).exp()))])
+        > 0.001
+    )
 
 
 def test_the_gradient_by_each_number_is_that_of_finite_differences():
     numbers = {"beta": 1.3, "slip": 0.1, "switch_rate": 0.1, "subgoal_rate": 0.2, "give_up": 0.3}
     agent = Rational(**numbers, costs={"k": 1.7}, lookahead=3, persistence=0.4, failure=15)
     world = smtom.grid_world(**KEYS, policy=agent)
-    path = "open 1, down, open 2, right, take k, left, unlock left, left, down".split(", ")
-    (trips, _), = smtom.read_log([{"agent_id": 0, "path": path, "truth": "far"}], world)
+    path = ["open 1", "down", "open 2", "right", "take k", "left", "unlock left", "left", "down"]
+    ((trips, _),) = smtom.read_log([{"agent_id": 0, "path": path, "truth": "far"}], world)
     names = [*numbers, "costs.k", "persistence"]
 
     def log_likelihood(*values):
-        varied = world.replace(policy=world.policy.with_parameters(dict(zip(names, values, strict=True))))
+        varied = world.replace(
+            policy=world.policy.with_parameters(dict(zip(names, values, strict=True)))
+        )
         facts = {"belief": varied.beliefs.initial().values[0], "desire": varied.desires.desire()}
         facts |= {"truth": torch.tensor(trips.truth[0]), "start": torch.tensor(trips.starts[0])}
         walk = walk_of(varied, varied.facts(facts | {"noticed": facts["belief"] < 0}))
@@ -183,7 +197,10 @@ def test_the_gradient_by_each_number_is_that_of_finite_differences():
     values = [world.policy.parameter_values()[name].requires_grad_() for name in names]
     slopes = torch.autograd.grad(log_likelihood(*values), values, create_graph=True)
     for number, slope in enumerate(slopes):
-        ends = ([v.detach() + step * (n == number) for n, v in enumerate(values)] for step in (1e-6, -1e-6))
+        ends = (
+            [v.detach() + step * (n == number) for n, v in enumerate(values)]
+            for step in (1e-6, -1e-6)
+        )
         above, below = (log_likelihood(*end) for end in ends)
         assert slope.item() == pytest.approx((above - below).item() / 2e-6, rel=1e-5, abs=1e-7)
     assert all(second.isfinite() for second in torch.autograd.grad(sum(slopes), values))

@@ -23,7 +23,7 @@ FEATURES = {
     "qmdp": {"planning": "qmdp"},
     "likeliest": {"planning": "likeliest"},
     "lookahead": {"lookahead": 2},
-    "persistence": {"lookahead": 1, "persistence": 0.3},
+    "persistence": {"lookahead": 1, "persistence": 0.2},
     "switching": {"switch_rate": 0.2, "goals": {"A": 1, "B": 3}},
     "subgoals": {"subgoal_rate": 0.4, "subgoals": [(1, 3), (0, 1)]},
     "cost": {"costs": {"k": 2.5}},

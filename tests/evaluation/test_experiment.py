@@ -25,7 +25,9 @@ def rated(stimuli=STIMULI, **settings):
 
 
 def test_a_grid_of_settings_gives_the_answers_of_each():
-    seen = observe(ROOM, "left up", beta=[0.5, 3], costs={"mud": np.array([0, 2])}, switch_rate=[0, 0.2])
+    seen = observe(
+        ROOM, "left up", beta=[0.5, 3], costs={"mud": np.array([0, 2])}, switch_rate=[0, 0.2]
+    )
     for (beta, mud, rate), own in seen.online("goal").groupby(["beta", "cost.mud", "switch_rate"]):
         alone = observe(ROOM, "left up", beta=beta, costs={"mud": mud}, switch_rate=rate)
         np.testing.assert_allclose(own.probability, alone.online("goal").probability, atol=1e-10)
@@ -55,12 +57,18 @@ def test_a_bad_path_is_named(path, message):
 def test_a_trip_that_has_stopped_has_its_goal():
     agent, path = {"rewards": {"A": 1, "B": 4}}, "left left up up"
     assert observe(ROOM, path, **agent).online("goal", -1).probability[0] < 0.9
-    assert observe(ROOM, f"{path} stop", **agent).online("goal", -1).probability.tolist() == [1, 0, 0]
+    assert observe(ROOM, f"{path} stop", **agent).online("goal", -1).probability.tolist() == [
+        1,
+        0,
+        0,
+    ]
 
 
 def test_a_continuous_trait_agrees_with_quadrature():
     costs, path = np.linspace(0, 40, 801), "left left up"
-    density = np.exp(observe(ROOM, path, costs={"mud": costs}).log_likelihood) * stats.expon.pdf(costs, scale=2)
+    density = np.exp(observe(ROOM, path, costs={"mud": costs}).log_likelihood) * stats.expon.pdf(
+        costs, scale=2
+    )
     mean = integrate.simpson(costs * density, x=costs) / integrate.simpson(density, x=costs)
     seen = observe(ROOM, path, costs={"mud": dist.Exponential(0.5)})
     assert seen.mean("cost.mud") == pytest.approx(mean, abs=4 * 2 / seen.effective_particles**0.5)
@@ -68,9 +76,13 @@ def test_a_continuous_trait_agrees_with_quadrature():
 
 
 def test_a_joint_has_its_marginals_and_agrees_with_claims():
-    seen = observe(ROOM, "left up", beta=smtom.Options([1, 2], [3, 1]), costs={"mud": smtom.Options([0, 3])})
+    seen = observe(
+        ROOM, "left up", beta=smtom.Options([1, 2], [3, 1]), costs={"mud": smtom.Options([0, 3])}
+    )
     joint = seen.joint("cost.mud", "intention", "beta")
-    np.testing.assert_allclose(joint.groupby("beta").probability.sum(), seen.online("beta", -1).probability)
+    np.testing.assert_allclose(
+        joint.groupby("beta").probability.sum(), seen.online("beta", -1).probability
+    )
     wanted = joint[(joint["cost.mud"] == 3) & (joint.intention == "A")].probability.sum()
     assert seen.probability(lambda m: (m["cost.mud"] > 1) & m.intends("A")) == pytest.approx(wanted)
     with pytest.raises(SmtomError, match="all minds at once"):
@@ -109,7 +121,9 @@ def test_the_small_examples_tell_their_stories():
 def test_fit_finds_the_settings_that_made_the_ratings(tmp_path):
     models = {"muddy": {"beta": [0.5, 2], "costs": {"mud": [0, 1, 3]}}, "plain": {}}
     ratings = rated(beta=2, costs={"mud": 1}).rename(columns=str.title)
-    ratings.sample(frac=1, random_state=0).to_csv(tmp_path / "r.csv", sep=";", decimal=",", index=False)
+    ratings.sample(frac=1, random_state=0).to_csv(
+        tmp_path / "r.csv", sep=";", decimal=",", index=False
+    )
     found = Experiment(STIMULI, models=models).fit(tmp_path / "r.csv")
     assert found.settings == {"muddy": {"beta": 2, "cost.mud": 1}, "plain": {}}
     muddy, plain = found.scores.itertuples()
@@ -117,12 +131,21 @@ def test_fit_finds_the_settings_that_made_the_ratings(tmp_path):
     assert muddy.r == pytest.approx(1)
     assert plain.low < plain.r == pytest.approx(stats.pearsonr(own.prediction, own.rating)[0])
     assert plain.r < plain.high <= 1
-    assert smtom.plot_ratings(found).axes[1].get_title("left").startswith(f"plain\nr = {plain.r:.3f}")
+    assert (
+        smtom.plot_ratings(found).axes[1].get_title("left").startswith(f"plain\nr = {plain.r:.3f}")
+    )
 
 
 def test_a_group_plays_no_part_in_choosing_its_settings():
-    stimuli = {n: Stimulus(ROOM, s.path, steps=s.steps, group=n == "left up") for n, s in STIMULI.items()}
-    ratings = pd.concat([rated(beta=0.2).query("stimulus != 'left up'"), rated(beta=4).query("stimulus == 'left up'")])
+    stimuli = {
+        n: Stimulus(ROOM, s.path, steps=s.steps, group=n == "left up") for n, s in STIMULI.items()
+    }
+    ratings = pd.concat(
+        [
+            rated(beta=0.2).query("stimulus != 'left up'"),
+            rated(beta=4).query("stimulus == 'left up'"),
+        ]
+    )
     table = Experiment(stimuli, models={"m": [{"beta": 0.2}, {"beta": 4}]}).fit(ratings).table
     assert set(table.query("stimulus == 'left up'").variant) == {0}
     with pytest.raises(SmtomError, match="row 0: nothing is predicted for stimulus 'other'"):
@@ -133,21 +156,27 @@ def test_the_ceiling_is_the_r_of_the_true_means():
     rng = np.random.default_rng(0)
     true = rng.normal(size=2000)
     ratings = true + rng.normal(0, 3, (10, len(true)))
-    assert noise_ceiling(ratings) == pytest.approx(np.corrcoef(true, ratings.mean(0))[0, 1], abs=0.02)
+    assert noise_ceiling(ratings) == pytest.approx(
+        np.corrcoef(true, ratings.mean(0))[0, 1], abs=0.02
+    )
     people = pd.concat([rated().assign(rater=n) for n in range(6)])
     people["rating"] += rng.normal(0, 0.3, len(people))
     assert 0.8 < Experiment(STIMULI).fit(people).scores.ceiling[0] < 0.99
 
 
 def test_the_most_telling_stimulus_is_one_with_a_turn():
-    ranked = Experiment(STIMULI, models={"fixed": {}, "changing": {"switch_rate": 0.3}}).telling("fixed", "changing")
+    ranked = Experiment(STIMULI, models={"fixed": {}, "changing": {"switch_rate": 0.3}}).telling(
+        "fixed", "changing"
+    )
     assert ranked.stimulus[0] in ("left right right", "right up left")
     assert ranked.set_index("stimulus").difference["left"] == pytest.approx(0)
 
 
 def test_a_picture_hides_what_the_observer_is_not_shown(tmp_path):
     def labels(**truth):
-        stimulus = Stimulus(smtom.grid_world("1@.A", worlds={"x": {"1": "B"}, "y": {}}), "right", **truth)
+        stimulus = Stimulus(
+            smtom.grid_world("1@.A", worlds={"x": {"1": "B"}, "y": {}}), "right", **truth
+        )
         return {text.get_text() for text in smtom.plot_stimulus(stimulus).axes[0].texts}
 
     assert (labels(), labels(truth="x"), labels(view="y")) == ({"A", "?"}, {"A", "B"}, {"A"})

@@ -5,6 +5,8 @@ from collections import defaultdict
 from functools import cache
 from itertools import product
 
+import numpy as np
+
 import smtom
 
 
@@ -25,6 +27,7 @@ class Agent:
             self.weights[name] += reward
         self.values = {}
 
+    @cache  # noqa: B019
     def percept(self, state, w):
         world = self.worlds[w]
         return self.task.seen(state, world), frozenset(self.task.actions(state, world))
@@ -43,6 +46,7 @@ class Agent:
         fits = [self.percept(start, v) == self.percept(start, w) for v in range(len(self.worlds))]
         return self.updated(knows, fits)
 
+    @cache  # noqa: B019
     def learning(self, knows, state, action, outcome):
         each = enumerate(knows[1])
         return self.updated(
@@ -55,6 +59,7 @@ class Agent:
         weights = weights if any(weights) else possible
         return tuple(round(weight / sum(weights), 14) for weight in weights), possible
 
+    @cache  # noqa: B019
     def sure_of(self, w):
         one = tuple(v == w for v in range(len(self.worlds)))
         return tuple(map(float, one)), one
@@ -66,6 +71,7 @@ class Agent:
     def settled(self, state, aim):
         return (aim[0], None) if aim[1] == self.task.position(state) else aim
 
+    @cache  # noqa: B019
     def arrived(self, state, aim):
         return aim[0] is not None and aim == (self.task.goal(state), None)
 
@@ -83,11 +89,11 @@ class Agent:
     def reachable(self, node):
         met, queue = {node}, [node]
         for one in queue:
+            yield one
             for action in self.actions(*one[:2]):
                 new = {after for _, _, after in self.successors(one, action)} - met
                 met |= new
                 queue += new
-        return queue
 
     @cache  # noqa: B019
     def hopeless(self, node):
@@ -112,14 +118,16 @@ class Agent:
 
     def value(self, node):
         if node not in self.values:
-            values = dict.fromkeys(self.reachable(node), -50.0)
+            values = {one: self.values.get(one, -50.0) for one in self.reachable(node)}
             for _ in range(5000):
                 before = dict(values)
-                for one in reversed(values):
+                for one in reversed([one for one in values if one not in self.values]):
                     if self.arrived(one[0], one[2]) or self.hopeless(one):
                         values[one] = -self.of.failure * self.hopeless(one)
                     else:
-                        values[one] = max(-self.of.failure, *self.q_values(one, values.get).values())
+                        values[one] = max(
+                            -self.of.failure, *self.q_values(one, values.get).values()
+                        )
                 if max(abs(values[one] - before[one]) for one in values) < 1e-13:
                     break
             self.values |= values
@@ -160,7 +168,7 @@ class Agent:
         depths = {None: 1.0}
         if of.lookahead:
             depths = {
-                int(of.lookahead) + k: of.persistence**k * (1 - of.persistence) for k in range(30)
+                int(of.lookahead) + k: of.persistence**k * (1 - of.persistence) for k in range(20)
             }
         found = defaultdict(float)
         for depth, share in depths.items():
@@ -223,18 +231,25 @@ class Agent:
                     after = outcome[0], self.learning(knows, state, action, outcome)
                     yield switch * chosen * chance, action, (*after, self.settled(outcome[0], own))
 
-    def endings(self, nodes, w, goals):
-        """The chance of ending at each goal, from some weighted nodes, by going on step by step."""
-        ends, steps = defaultdict(float), cache(lambda node: list(self.steps(node, w, goals)))
-        while sum(nodes.values()) > 1e-13 * sum(ends.values()):
-            onward = defaultdict(float)
-            for node, weight in nodes.items():
-                for chance, action, after in steps(node):
-                    if after is None:
-                        ends[self.task.goal(node[0]) if action == "stop" else None] += (
-                            weight * chance
-                        )
-                    elif chance:
-                        onward[after] += weight * chance
-            nodes = onward
+    def endings(self, weights, w, goals):
+        """The chance of ending at each goal, from some weighted nodes, by a dense linear solve."""
+        nodes, numbers = list(weights), {node: row for row, node in enumerate(weights)}
+        onward, stops = [], []
+        for row, node in enumerate(nodes):
+            for chance, action, after in self.steps(node, w, goals):
+                if after is None:
+                    stops.append(
+                        (row, self.task.goal(node[0]) if action == "stop" else None, chance)
+                    )
+                elif chance:
+                    if numbers.setdefault(after, len(nodes)) == len(nodes):
+                        nodes.append(after)
+                    onward.append((numbers[after], row, chance))
+        system, first = np.eye(len(nodes)), np.zeros(len(nodes))
+        for target, source, chance in onward:
+            system[target, source] -= chance
+        first[: len(weights)] = list(weights.values())
+        visits, ends = np.linalg.solve(system, first), defaultdict(float)
+        for row, goal, chance in stops:
+            ends[goal] += visits[row] * chance
         return ends

@@ -75,7 +75,7 @@ class Task(Assumption):
 
         The kinds are "wall", "terrain", "goal", "thing", "key", "door", "box", "open box" and
         "unknown". A key has the label of its door. `world` is None
-        where the truth is not to be shown. The agent is drawn anyway, as by default are goals and walls.
+        where the truth is not to be shown. Goals and walls are drawn anyway, if it names none.
         """
         return {}
 

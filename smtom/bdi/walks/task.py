@@ -45,8 +45,8 @@ class TaskWalk(Walk):
 
         With a `view` [world], the observer also sees all that the agent would in that world.
         """
-        worlds = self.truth if view is None else view
-        worlds = worlds.reshape(-1, worlds.shape[-1]).any(0).numpy()
+        shown = self.truth if view is None else view
+        worlds = shown.reshape(-1, shown.shape[-1]).any(0).numpy()
         return Forward(self.plan, Trellis.of(self.plan.graph, start, clues, worlds))
 
     def _along(self, path: np.ndarray, *, stops: bool = False) -> Forward:

@@ -5,7 +5,7 @@ from typing import Any
 from smtom.io.worlds.tomlfile import TomlFile
 
 FORMAT = 3
-_UNMARKED = 2  # The format of a file that has no `format` key.
+_UNMARKED = 2  # The format of a file that has no `format` key, and no task.
 
 # The defaults of formats 1 and 2 that have changed since: for each table, a kind and its settings.
 _EARLIER_DEFAULTS: dict[str, dict[str, Any]] = {"moment": {"kind": "uniform"}}
@@ -13,7 +13,7 @@ _EARLIER_DEFAULTS: dict[str, dict[str, Any]] = {"moment": {"kind": "uniform"}}
 
 def format_of(file: TomlFile) -> int:
     """The format of a world file, which must be one that can be read."""
-    version = file.content.get("format", _UNMARKED)
+    version = file.content.get("format", FORMAT if "task" in file.content else _UNMARKED)
     if type(version) is not int or version < 1:
         raise file.error(["format"], f"`format` is {version!r}. Write format = {FORMAT}.")
     if version > FORMAT:
