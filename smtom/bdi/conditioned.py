@@ -1,6 +1,7 @@
 """One agent's program, with all that an observer sees held fixed."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -94,11 +95,20 @@ def observed_start(world: World, facts: Facts, trips: Trips, trip: int) -> Facts
     return model.draw_start(world, facts, previous, trip, facts["start"])
 
 
-def observed_trip(world: World, facts: Facts, trips: Trips, trip: int) -> tuple[Facts, Walk | None]:
-    """Score a trip of a log: whole if it arrived, and otherwise as a prefix."""
-    goal = int(trips.goals[trip])
+def observed_trip(
+    world: World,
+    facts: Facts,
+    trips: Trips,
+    trip: int,
+    edit: Callable[[Facts], Facts] | None = None,
+) -> tuple[Facts, Walk | None]:
+    """Score a trip of a log: whole if it arrived, and otherwise as a prefix.
+
+    An `edit` changes the mind once it has set out.
+    """
+    goal, facts = int(trips.goals[trip]), observed_start(world, facts, trips, trip)
     observed = ObservedTrip(trips.paths[trip], torch.tensor(goal) if goal >= 0 else None)
-    return model.act(world, observed_start(world, facts, trips, trip), trip, observed)
+    return model.act(world, edit(facts) if edit else facts, trip, observed)
 
 
 class _ForEnumeration(SiteHandler):

@@ -1,15 +1,17 @@
 """Exact answers to "what if the mind were otherwise?". One run of the sampler serves many edits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
+from smtom.bdi.logspace import safe_log
 from smtom.bdi.maps.places import Places
 from smtom.bdi.walks.task import TaskWalk
 from smtom.bdi.walks.walk import looked, noticed_along
@@ -18,9 +20,10 @@ from smtom.btom.engines import (
     Chain,
     Minds,
     PrefixPosterior,
+    choice_by_batch,
     condition_on_prefix,
-    mean_choice,
     no_mind,
+    standard_error,
 )
 from smtom.btom.posterior import Posterior, chains_of, sampling_error
 from smtom.errors import UnsupportedError
@@ -121,25 +124,27 @@ def answer(
     """
     with threads(1), torch.no_grad():
         each = [_by_chain(chain, seen, edits, questions) for chain in chains_of(posterior, trips)]
-    choice, closed, before, after, dropped = map(np.stack, zip(*each, strict=True))
+    choice, closed, before, after, dropped, within = map(np.stack, zip(*each, strict=True))
     goal = _pooled(before)
     if (unexplained := np.isnan(goal).any(axis=(1, 2))).any():
         raise no_mind(posterior.world, trips, int(unexplained.argmax()))
     pooled = _pooled(after)
     spread = sampling_error(np.nan_to_num(_pooled(after[None])))
-    error = np.where(np.isnan(pooled), np.nan, spread).sum(-1) / 2
+    floor = np.linalg.norm(within, axis=0) / len(within)  # As in `Posterior`'s own errors.
+    error = np.where(np.isnan(pooled), np.nan, np.stack([spread, floor])).sum(-1).max(0) / 2
     return Answers(choice.mean(0), closed.mean(0).clip(0, 1), goal, pooled, dropped.mean(0), error)
 
 
 def _by_chain(
     chain: Chain, seen: np.ndarray, edits: Sequence[Edit], questions: Sequence[str]
 ) -> tuple[np.ndarray, ...]:
-    """One chain's `Answers` without the error, with `before` and `after` as logits."""
+    """One chain's `Answers`: `before` and `after` as logits, and `after`'s standard errors."""
     world, trips, places = chain.world, chain.trips, len(chain.world.places)
     choice, before = np.zeros((len(trips), places)), np.zeros((*seen.shape, places))
     closed = np.zeros((len(trips), len(world.places.things)))
     shape = len(trips), len(edits), len(questions), seen.shape[1]
     after, dropped = np.full((*shape, places), np.nan), np.full(shape, np.nan)
+    errors = np.zeros_like(after)
     plain = not (world.sight or world.choice.keywords or world.choice.underflows)
     kind = _ByChoice if plain and chain.factorises else _ByProgram
     for trip in chain:
@@ -148,10 +153,9 @@ def _by_chain(
         choice[trip], before[trip] = answers.unedited()
         for slot, edit in enumerate(edits):
             if edit.asked is None or edit.asked[trip]:
-                after[trip, slot], dropped[trip, slot] = answers.edited(
-                    edit.select(trip), questions
-                )
-    return choice, closed, before, after, dropped
+                found = answers.edited(edit.select(trip), questions)
+                after[trip, slot], dropped[trip, slot], errors[trip, slot] = found
+    return choice, closed, before, after, dropped, errors
 
 
 def standing(trips: Trips, seen: np.ndarray) -> np.ndarray:
@@ -169,24 +173,30 @@ class _ByProgram:
     def unedited(self) -> tuple[np.ndarray, np.ndarray]:
         """[place] the expected choice, and [reveal, place] log P(goal, prefix)."""
         before = _log_joint(self.chain.during(self.trip, self.seen))
-        return self._afresh(Edit(), 1)[:-1], before
+        return self._afresh(Edit(), 1)[0][:-1], before
 
-    def edited(self, edit: Edit, questions: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """[question, reveal, place] logits, and [question, reveal] the share with no goal."""
-        logits, dropped = [], []
+    def edited(self, edit: Edit, questions: Sequence[str]) -> tuple[np.ndarray, ...]:
+        """[question, reveal, ...] logits, the share with no goal, and standard errors."""
+        logits, dropped, errors = [], [], []
         for question in questions:
             if question == "reinterpret":
-                found = self._given_prefix(self.minds, self.chain.trips, self.seen, edit)
+                found = self.chain.during(self.trip, self.seen, edit=self._on_facts(edit))
                 logits.append(_log_joint(found))
-                dropped.append(np.full(len(self.seen), self._afresh(edit, 1)[-1]))
+                dropped.append(np.full(len(self.seen), self._afresh(edit, 1)[0][-1]))
+                errors.append(found.means.get("goal_error", np.zeros_like(logits[-1])))
             else:
-                chances = np.stack([self._afresh(edit, count) for count in self.seen.tolist()])
+                each = [self._afresh(edit, count) for count in self.seen.tolist()]
+                chances, error = map(np.stack, zip(*each, strict=True))
                 logits.append(_log(chances[:, :-1]))
                 dropped.append(chances[:, -1])
-        return np.stack(logits), np.stack(dropped)
+                errors.append(error)
+        return np.stack(logits), np.stack(dropped), np.stack(errors)
 
-    def _afresh(self, edit: Edit, seen: int) -> np.ndarray:
-        """[place + 1] the goal of a trip that starts after some nodes, and then that of none."""
+    def _afresh(self, edit: Edit, seen: int) -> tuple[np.ndarray, np.ndarray]:
+        """[place + 1] the goal of a trip that starts after some nodes, and then that of none.
+
+        Also returns [place] the standard errors.
+        """
         world, trips, here = self.world, self.chain.trips, self.path[seen - 1 : seen]
         facts, weight = self.minds
         if world.task is None:
@@ -197,31 +207,29 @@ class _ByProgram:
             weight = weight * fits / (weight * fits).sum()
         facts = facts.only(set(facts) - {"home"}) | {"start": torch.tensor(int(here[0]))}
         if world.decides_on_the_way:
-            moved = replace(trips, paths=[*trips.paths[: self.trip], here])
-            minds = Minds(facts, weight)
-            goal = self._given_prefix(minds, moved, np.array([1]), edit).means["goal"][0]
+            chain, moved = self.chain, replace(trips, paths=[*trips.paths[: self.trip], here])
+            with chain.randomness(self.trip):
+                means = condition_on_prefix(
+                    world,
+                    Minds(facts, weight),
+                    moved,
+                    self.trip,
+                    np.array([1]),
+                    rollouts=chain.particles,
+                    key=chain.key,
+                    edit=self._on_facts(edit),
+                    sampled=chain.sampled,
+                ).means
+            goal, error = means["goal"][0], means.get("goal_error", 0 * means["goal"])[0]
         else:
-            chances = (
-                world.choose(edit.on_facts(world.places, facts)) * self.minds.weight[..., None]
-            )
-            goal = chances.sum((0, 1)).numpy()
-        return np.append(goal, max(1 - goal.sum(), 0.0))
+            chances = world.choose(edit.on_facts(world.places, facts))
+            chances = chances.expand(*weight.shape, -1)
+            sums = choice_by_batch(chances, torch.ones(len(world.places)), weight)
+            goal, error = sums.sum(0).numpy(), _error_of_shares(sums) * self.chain.sampled
+        return np.append(goal, max(1 - goal.sum(), 0.0)), error
 
-    def _given_prefix(
-        self, minds: Minds, trips: Trips, seen: np.ndarray, edit: Edit
-    ) -> PrefixPosterior:
-        chain = self.chain
-        with chain.randomness(self.trip):
-            return condition_on_prefix(
-                self.world,
-                minds,
-                trips,
-                self.trip,
-                seen,
-                rollouts=chain.particles,
-                key=chain.key,
-                edit=partial(edit.on_facts, self.world.places),
-            )
+    def _on_facts(self, edit: Edit) -> Callable[[Facts], Facts]:
+        return partial(edit.on_facts, self.world.places)
 
 
 class _ByChoice(_ByProgram):
@@ -232,29 +240,39 @@ class _ByChoice(_ByProgram):
         self._evidence = chain.prefix_evidence(trip, seen)
 
     def unedited(self) -> tuple[np.ndarray, np.ndarray]:
-        choice = self.chain.expected_choice(self.trip).numpy()
-        return choice, _log(choice) + self._evidence
+        choice = _choices(self.world, self.minds, Edit(), self.path[:1])[0].sum(0).numpy()
+        return choice, _log_joint(self.chain.during(self.trip, self.seen))
 
-    def edited(self, edit: Edit, questions: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    def edited(self, edit: Edit, questions: Sequence[str]) -> tuple[np.ndarray, ...]:
         reinterprets = np.array([question == "reinterpret" for question in questions])[:, None]
         nodes, at = np.unique(np.where(reinterprets, 0, self.seen - 1), return_inverse=True)
-        chances = _expected_choice(self.world, self.minds, edit, self.path[nodes].astype(int))[at]
-        evidence = np.where(reinterprets[..., None], self._evidence, 0.0)
-        return _log(chances[..., :-1]) + evidence, chances[..., -1]
+        sums = _choices(self.world, self.minds, edit, self.path[nodes])[at]
+        chances, evidence = (
+            sums.sum(-2).numpy(),
+            np.where(reinterprets[..., None], self._evidence, 0.0),
+        )
+        joint = safe_log(sums) + torch.from_numpy(evidence)[..., None, :]
+        shares = joint.flatten(-2).softmax(-1).nan_to_num().reshape(joint.shape)
+        dropped = (1 - chances.sum(-1)).round(12).clip(min=0)
+        return _log(chances) + evidence, dropped, _error_of_shares(shares)
 
 
-def _expected_choice(world: World, minds: Minds, edit: Edit, nodes: np.ndarray) -> np.ndarray:
-    """[node, place + 1] the edited minds' mean choice at each node, and then that of no goal."""
+def _choices(world: World, minds: Minds, edit: Edit, nodes: np.ndarray) -> Tensor:
+    """[node, batch, place] the parts of the edited minds' mean choice at each node."""
     desire = torch.from_numpy(np.atleast_2d(edit.on_desire(minds.desire.numpy())))
     belief = torch.from_numpy(edit.on_belief(minds.belief.numpy()))[..., : len(world.places)]
-    shape = np.broadcast_shapes((1, *desire.shape), belief.shape)
-    weight = minds.weight.sum_to_size(shape[:2]).flatten()  # Minds made alike are counted once.
-    parts = []
-    for group in torch.from_numpy(nodes).split(1 if world.choice.uses_start else len(nodes)):
+    shape, parts = np.broadcast_shapes((1, *desire.shape), belief.shape), []
+    for group in torch.tensor(nodes).long().split(1 if world.choice.uses_start else len(nodes)):
         start = world.choice.declared_start(group[0])
-        drawn = world.choice.weights(desire, belief, start).expand(shape).flatten(0, 1)
-        parts.append(mean_choice(drawn, world.planner.allowed[group], weight))
-    return torch.cat(parts).numpy()
+        drawn = world.choice.weights(desire, belief, start).expand(shape)
+        parts += [choice_by_batch(drawn, own, minds.weight) for own in world.planner.allowed[group]]
+    return torch.stack(parts)
+
+
+def _error_of_shares(sums: Tensor) -> np.ndarray:
+    """[..., place] the standard errors of goals, from parts [..., batch, place] of their odds."""
+    sums = sums / sums.sum((-2, -1), keepdim=True).clamp(min=1e-300)
+    return standard_error(sums, sums.sum(-1)).numpy()
 
 
 def _log_joint(found: PrefixPosterior) -> np.ndarray:

@@ -105,7 +105,7 @@ def test_no_edit_gives_the_posterior(world, log):
     found, expected = whatif(posterior, log), infer(posterior, log).goal
     np.testing.assert_allclose(found.before, expected, atol=1e-12)
     np.testing.assert_allclose(found.after, expected, atol=1e-12)
-    assert (found.error <= infer(posterior, log).goal_error + 1e-12).all()
+    np.testing.assert_allclose(found.error, infer(posterior, log).goal_error, atol=1e-12)
 
 
 def test_edits_answered_together_are_as_if_alone(world, log):

@@ -4,6 +4,7 @@ The names below are all that other packages may use. The two engines, `fast` and
 nothing of each other. Import-linter checks both.
 """
 
+from smtom.btom.engines.batches import standard_error
 from smtom.btom.engines.chain import Chain, Latents, MindDraws
 from smtom.btom.engines.choices import Choices
 from smtom.btom.engines.densities import DesireLikelihood, Weighing, every_mind, log_joint
@@ -20,8 +21,8 @@ from smtom.btom.engines.minds import (
     Means,
     Minds,
     PrefixPosterior,
+    choice_by_batch,
     condition_on_prefix,
-    mean_choice,
     stacked,
 )
 from smtom.btom.engines.scope import fast_gap, general_log_density, known_agrees_on
@@ -42,6 +43,7 @@ __all__ = [
     "Weighing",
     "attribute_known",
     "bayes_rule",
+    "choice_by_batch",
     "choose_engine",
     "condition_on_prefix",
     "every_mind",
@@ -52,10 +54,10 @@ __all__ = [
     "known_agrees_on",
     "last_goals",
     "log_joint",
-    "mean_choice",
     "no_mind",
     "prefix_evidence",
     "route_log_prob",
     "stacked",
+    "standard_error",
     "trip_evidence",
 ]

@@ -13,7 +13,7 @@ from smtom.bdi.logs import Trips
 from smtom.bdi.simulate import on_its_own
 from smtom.bdi.world import World
 from smtom.btom.engines.evidence import trip_evidence
-from smtom.btom.engines.minds import Means, Minds, PrefixPosterior, condition_on_prefix
+from smtom.btom.engines.minds import Means, MindEdit, Minds, PrefixPosterior, condition_on_prefix
 from smtom.randomness import seeded, stream, threads
 
 
@@ -43,7 +43,7 @@ class Chain(ABC):
         exact: whether nothing in it is random, so that a second chain would add nothing.
         sampled: whether its minds are random draws, rather than all that there are.
         factorises: whether the mind is known to bear on a trip through the choice rule's weights
-            alone, so that without sight P(goal, prefix) is `expected_choice` × `prefix_evidence`.
+            alone, so that without sight P(goal, prefix) is the mean choice × `prefix_evidence`.
         prefixes: what `prefix_evidence` has computed. The chains of one agent may share it.
     """
 
@@ -88,7 +88,9 @@ class Chain(ABC):
     def hindsight(self) -> Means:
         """[trip, ...] the means before each trip, once all have been observed."""
 
-    def during(self, trip: int, seen: np.ndarray, *, now: bool = False) -> PrefixPosterior:
+    def during(
+        self, trip: int, seen: np.ndarray, *, now: bool = False, edit: MindEdit | None = None
+    ) -> PrefixPosterior:
         """What seen [cut] nodes of the present trip imply."""
         with self.randomness(trip):
             return condition_on_prefix(
@@ -100,21 +102,13 @@ class Chain(ABC):
                 rollouts=self.particles,
                 key=self.key,
                 now=now,
+                edit=edit,
                 sampled=self.sampled,
             )
 
     def before(self) -> Means:
         """The means before the present trip, with their standard errors."""
         return self.minds().means(self.world, errors=self.sampled)
-
-    def is_collapsed_by(self, prefix: PrefixPosterior) -> np.ndarray:
-        """[cut] whether a prefix leaves too few of `minds` to answer from."""
-        return np.zeros(len(prefix.log_evidence), bool)
-
-    def expected_choice(self, trip: int) -> Tensor:
-        """[place] E[P(goal | mind, the present trip's start)]. Minds with no goal add nothing."""
-        facts, weight = self.minds()
-        return (self.world.choose(facts) * weight[..., None]).sum((0, 1))
 
     def prefix_evidence(self, trip: int, seen: np.ndarray) -> np.ndarray:
         """[cut, place] `trip_evidence`, computed once for each path and seen [cut]."""

@@ -24,6 +24,7 @@ from smtom.randomness import stream
 # "closed", "desire", each trait and a task's "truth"; after a prefix, also the goal. Where the
 # minds are a sample, "<name>_error" has the standard error of each entry.
 Means = dict[str, np.ndarray]
+MindEdit = Callable[[Facts], Facts]  # A change to the minds, once they have set out.
 
 
 class Minds(NamedTuple):
@@ -84,7 +85,7 @@ def condition_on_prefix(
     rollouts: int,
     key: tuple[str | int, ...],
     now: bool = False,
-    edit: Callable[[Facts], Facts] | None = None,
+    edit: MindEdit | None = None,
     sampled: bool = False,
 ) -> PrefixPosterior:
     """Run the program's trip on some minds, with seen [cut] nodes of a path observed.
@@ -93,7 +94,6 @@ def condition_on_prefix(
         rollouts: simulated continuations, where the goal has no closed form.
         key: of their randomness.
         now: also give the intention and the mind at each prefix's last node.
-        edit: a change to the minds once they have set out.
         sampled: the minds are particles, so also give the errors that come of that.
     """
     path, facts = trips.paths[trip][: seen.max()], minds.facts
@@ -150,19 +150,16 @@ def _flat(values: Tensor, like: Tensor | None = None) -> Tensor:
     return values.flatten(0, -2) if like is None else values.expand(*like.shape, -1).flatten(0, -3)
 
 
-def mean_choice(weights: Tensor, allowed: Tensor, share: Tensor) -> Tensor:
-    """[node, place + 1] the mean of `World.goal_probs` at some nodes, and then that of no goal.
+def choice_by_batch(weights: Tensor, allowed: Tensor, share: Tensor) -> Tensor:
+    """[batch, place] the parts of the minds' mean `World.goal_probs`. Those with no goal add none.
 
     Args:
-        weights: [mind, place] the choice rule's, which must be the same at all those nodes.
-        allowed: [node, place] the planner's.
-        share: [mind] what each weighs.
+        weights: [1 or belief, 1 or particle, place] the choice rule's.
+        allowed: [place] the planner's.
+        share: [belief, particle] what each mind weighs.
     """
-    allowed = allowed.double()
-    total = (weights @ allowed.T).T
-    stuck = total == 0
-    choice = (share / total.masked_fill_(stuck, torch.inf)) @ weights * allowed
-    return torch.column_stack([choice, stuck.double() @ share])
+    total = weights @ allowed.double()
+    return weighted_by_batch(share / total.masked_fill_(total == 0, torch.inf), weights) * allowed
 
 
 def stacked(each: list[Means]) -> Means:

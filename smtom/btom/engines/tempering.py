@@ -18,7 +18,7 @@ from torch import Tensor
 from smtom.bdi.walks.walk import systematic
 from smtom.btom.engines.chain import Chain
 from smtom.btom.engines.evidence import no_mind
-from smtom.btom.engines.minds import PrefixPosterior
+from smtom.btom.engines.minds import MindEdit, PrefixPosterior
 from smtom.btom.engines.scouts import Features, Scouts
 from smtom.errors import UnsupportedError
 from smtom.randomness import threads
@@ -60,28 +60,30 @@ class ParticleChain(Chain):
         """Resample and move, given the earlier trips and a power of the present one."""
 
     @abstractmethod
-    def _fork(self) -> Self:
-        """A copy that can take in the present trip, and leave this chain as it is."""
+    def _fork(self, edit: MindEdit | None) -> Self | None:
+        """A copy that can take in the present trip, as made by edited minds; None if it cannot."""
 
-    def _during(self, trip: int, seen: np.ndarray, *, now: bool) -> PrefixPosterior:
+    def _during(
+        self, trip: int, seen: np.ndarray, *, now: bool, edit: MindEdit | None
+    ) -> PrefixPosterior:
         """`during`, from the particles as they are."""
-        return super().during(trip, seen, now=now)
+        return super().during(trip, seen, now=now, edit=edit)
 
-    def during(self, trip: int, seen: np.ndarray, *, now: bool = False) -> PrefixPosterior:
-        found = self._during(trip, seen, now=now)
-        for count in np.unique(seen[self.is_collapsed_by(found)]).tolist():
-            fork = self._fork()
+    def during(
+        self, trip: int, seen: np.ndarray, *, now: bool = False, edit: MindEdit | None = None
+    ) -> PrefixPosterior:
+        found = self._during(trip, seen, now=now, edit=edit)
+        least = np.clip(_COLLAPSED_BELOW * self.particles, min(3, self.particles / 8), _MOST_ASKED)
+        for count in np.unique(seen[found.unevenness * least > 1]).tolist():
+            if (fork := self._fork(edit)) is None:
+                break
             fork.trips = self.trips.until(trip, count)
             log_evidence = fork._take_in(trip, stage=f"{trip} prefix {count}", undo=True)
-            tempered = fork._during(trip, np.array([count]), now=now)
+            tempered = fork._during(trip, np.array([count]), now=now, edit=edit)
             found.log_evidence[seen == count] = log_evidence
             for name, values in tempered.means.items():
                 found.means[name][seen == count] = values
         return found
-
-    def is_collapsed_by(self, prefix: PrefixPosterior) -> np.ndarray:
-        least = np.clip(_COLLAPSED_BELOW * self.particles, min(3, self.particles / 8), _MOST_ASKED)
-        return prefix.unevenness * least > 1
 
     def _take_in(self, trip: int, stage: str, *, undo: bool = False) -> float:
         """Condition on the present trip, and return its log evidence.

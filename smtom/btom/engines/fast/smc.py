@@ -18,7 +18,7 @@ from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import log_sum, safe_log, scaled_exp
 from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
-from smtom.btom.engines.batches import by_batch, standard_error, unevenness, weighted_by_batch
+from smtom.btom.engines.batches import by_batch, standard_error, unevenness
 from smtom.btom.engines.chain import Latents, MindDraws, accept
 from smtom.btom.engines.enumeration import finite_values
 from smtom.btom.engines.fast.belief_moves import LONG_SPELL
@@ -27,7 +27,7 @@ from smtom.btom.engines.fast.lattice import Lattice
 from smtom.btom.engines.fast.likelihood import shown_by
 from smtom.btom.engines.fast.sampled import SampledBeliefs
 from smtom.btom.engines.fast.summed import SummedBeliefs
-from smtom.btom.engines.minds import Means, Minds, PrefixPosterior
+from smtom.btom.engines.minds import Means, MindEdit, Minds, PrefixPosterior, choice_by_batch
 from smtom.btom.engines.scouts import Scouts
 from smtom.btom.engines.tempering import STUCK, ParticleChain, most_moves, scaled
 from smtom.btom.preferences import Preferences
@@ -111,9 +111,11 @@ class FastChain(ParticleChain):
         noticed = torch.zeros(belief.shape[-1], dtype=torch.bool)  # Only a policy reads it.
         return Minds(self._situation | mind | {"noticed": noticed}, self._present)
 
-    def _during(self, trip: int, seen: np.ndarray, *, now: bool) -> PrefixPosterior:
-        if now or self.world.sight:
-            return super()._during(trip, seen, now=now)
+    def _during(
+        self, trip: int, seen: np.ndarray, *, now: bool, edit: MindEdit | None
+    ) -> PrefixPosterior:
+        if now or edit or self.world.sight:
+            return super()._during(trip, seen, now=now, edit=edit)
         with threads(1), torch.no_grad():
             evidence = torch.from_numpy(self.prefix_evidence(trip, seen))
             log_joint = self._log_choice_by_batch(trip) + evidence[:, None]  # [cut, batch, place]
@@ -122,10 +124,6 @@ class FastChain(ParticleChain):
             goal, error = sums.sum(1).numpy(), standard_error(sums, mass := sums.sum(2)).numpy()
         means = {"goal": goal, "goal_error": error}
         return PrefixPosterior(log_evidence.numpy(), means, unevenness(mass).numpy())
-
-    def expected_choice(self, trip: int) -> Tensor:
-        with threads(1), torch.no_grad():
-            return self._choice_by_batch(trip).sum(0)
 
     def observe(self, trip: int) -> None:
         self.log_evidence.append(self._take_in(trip, f"{trip} observed"))
@@ -144,7 +142,9 @@ class FastChain(ParticleChain):
     def _move_within(self, trip: int, power: float, rng: np.random.Generator) -> None:
         self._rejuvenate(rng, power=power)
 
-    def _fork(self) -> Self:
+    def _fork(self, edit: MindEdit | None) -> Self | None:
+        if edit:  # Its likelihood is not the program's, and cannot take an edit.
+            return None
         fork = copy.copy(self)
         fork._beliefs = self._beliefs.copy()
         return fork
@@ -179,13 +179,9 @@ class FastChain(ParticleChain):
         }
 
     def _choice_by_batch(self, trip: int) -> Tensor:
-        """[batch, place] the parts of `expected_choice`."""
-        allowed = self.world.planner.allowed[self._situation["start"]].double()
-        total = (weights := self._choice(trip)) @ allowed
-        return (
-            weighted_by_batch(self._present / total.masked_fill_(total == 0, torch.inf), weights)
-            * allowed
-        )
+        """[batch, place] the parts of E[P(goal | mind, the present trip's start)]."""
+        allowed = self.world.planner.allowed[self._situation["start"]]
+        return choice_by_batch(self._choice(trip), allowed, self._present)
 
     def _log_choice_by_batch(self, trip: int) -> Tensor:
         """[batch, place] their logarithms, even where they underflow."""

@@ -29,7 +29,14 @@ from smtom.btom.engines.general.particles import (
     with_unusual,
 )
 from smtom.btom.engines.general.prior import MindPrior
-from smtom.btom.engines.minds import Means, Minds, PrefixPosterior, require_numbers, stacked
+from smtom.btom.engines.minds import (
+    Means,
+    MindEdit,
+    Minds,
+    PrefixPosterior,
+    require_numbers,
+    stacked,
+)
 from smtom.btom.engines.scouts import SHARE, Scouts
 from smtom.btom.engines.tempering import ParticleChain, scaled
 from smtom.errors import ImpossibleTripError, UnsupportedError
@@ -47,6 +54,7 @@ class GeneralChain(ParticleChain):
 
     _forward: Forward  # The pass so far.
     _observed: Forward  # The same after the present trip, once that has been weighed.
+    _edit: MindEdit | None = None  # Of the minds on the present trip.
 
     def __init__(
         self, world: World, trips: Trips, *, particles: int, seed: int | str, chain: int = 0
@@ -58,8 +66,12 @@ class GeneralChain(ParticleChain):
     def enter(self, trip: int) -> None:
         self._guarded(partial(self._enter, trip), trip, entered=False)
 
-    def during(self, trip: int, seen: np.ndarray, *, now: bool = False) -> PrefixPosterior:
-        return self._guarded(partial(super().during, trip, seen, now=now), trip, entered=True)
+    def during(
+        self, trip: int, seen: np.ndarray, *, now: bool = False, edit: MindEdit | None = None
+    ) -> PrefixPosterior:
+        return self._guarded(
+            partial(super().during, trip, seen, now=now, edit=edit), trip, entered=True
+        )
 
     def observe(self, trip: int) -> None:
         take_in = partial(self._take_in, trip, f"{trip} observed")
@@ -160,7 +172,7 @@ class GeneralChain(ParticleChain):
     def _weigh(self, trip: int) -> None:
         with self.randomness(f"{trip} weighed"):
             self._observed = self._forward.copy()
-            self._of_trip = self._observed.observe(self.trips, trip)
+            self._of_trip = self._observed.observe(self.trips, trip, self._edit)
 
     def _gain(self, step: float) -> Tensor:
         return scaled(self._of_trip, step)
@@ -171,8 +183,10 @@ class GeneralChain(ParticleChain):
     def _move_within(self, trip: int, power: float, rng: np.random.Generator) -> None:
         self._rejuvenate(rng, _STALE, power=power)
 
-    def _fork(self) -> Self:
-        return copy.copy(self)
+    def _fork(self, edit: MindEdit | None) -> Self:
+        fork = copy.copy(self)
+        fork._edit = edit
+        return fork
 
     def _equally_weighted(self, rng: np.random.Generator) -> Particles:
         if self.sampled:
@@ -190,7 +204,9 @@ class GeneralChain(ParticleChain):
         if power is not None:
             forward.enter(self.trips, trip)
             earlier = forward.log_likelihood[-1]
-            forward.log_likelihood[-1] = earlier + scaled(forward.observe(self.trips, trip), power)
+            forward.log_likelihood[-1] = earlier + scaled(
+                forward.observe(self.trips, trip, self._edit), power
+            )
         return forward
 
     def _mind(self, particles: Particles) -> Facts:

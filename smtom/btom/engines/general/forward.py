@@ -23,7 +23,7 @@ from smtom.bdi.logspace import log_sum, safe_log
 from smtom.bdi.world import World
 from smtom.btom.engines.enumeration import Enumeration
 from smtom.btom.engines.evidence import require_few_beliefs
-from smtom.btom.engines.minds import require_numbers
+from smtom.btom.engines.minds import MindEdit, require_numbers
 from smtom.errors import UnsupportedError
 
 
@@ -95,10 +95,10 @@ class Forward:
             facts = before_trip(self._world, self._mind, self.facts, trips, trip)
         self._split(run, facts, ("belief", *model.CARRIED), trips, trip)
 
-    def observe(self, trips: Trips, trip: int) -> Tensor:
+    def observe(self, trips: Trips, trip: int, edit: MindEdit | None = None) -> Tensor:
         """Take in the present trip. Returns [particle] its log-likelihood."""
         with Enumeration(self._particles, rank=2, given=self.drawn) as run:
-            facts, _ = observed_trip(self._world, self.facts, trips, trip)
+            facts, _ = observed_trip(self._world, self.facts, trips, trip, edit)
         return self._split(run, facts.only(model.CARRIED), model.CARRIED, trips, trip)
 
     def smoothed(self, *, sample: bool) -> list[tuple[Facts, Tensor]]:

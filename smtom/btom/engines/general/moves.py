@@ -10,7 +10,6 @@ from torch import Tensor
 from smtom.bdi.assumptions.options import pick
 from smtom.bdi.logspace import log_sum
 from smtom.btom.engines.chain import accept
-from smtom.btom.engines.enumeration import log_density
 from smtom.btom.engines.general.forward import Forward
 from smtom.btom.engines.general.particles import Particles, where
 from smtom.btom.engines.general.prior import MindPrior, Table
@@ -91,9 +90,15 @@ class Mover:
                 if collapsed and number < _USUAL_MOVES:
                     renewed = 0.0
                 done += [dict.fromkeys(prior.smooth, renewed), {"mind": rate}]
-                slow = bool(prior.smooth) and renewed < _SLOW and step < _SMALL_STEP
+                slow = (
+                    bool(prior.smooth)
+                    and prior.independent
+                    and renewed < _SLOW
+                    and step < _SMALL_STEP
+                )
                 step = min(max(step * math.exp(1.5 * (rate - _ACCEPTANCE)), 0.02), 1.0)
-            if slow or (collapsed and prior.continuous) or prior.smooth != prior.continuous:
+            unsmooth = prior.smooth != prior.continuous
+            if prior.continuous and prior.independent and (slow or collapsed or unsmooth):
                 done.append(self._redraw_mind())
             if self.particles.drawn:
                 done.append(self._redraw_trips())
@@ -152,13 +157,7 @@ class Mover:
             offered[name], ratio = redraw(priors[name], value, drawn[name])
             gain = gain + ratio
         offer = old._replace(continuous=offered)
-        # Where one site's prior depends on another, that was no draw from the prior.
-        valid = torch.ones(self._count, dtype=torch.bool)
-        for name, after in prior.priors(offer.sites(table)).items():
-            value = old.sites(table)[name]
-            valid &= log_density(after, value) == log_density(priors[name], value)
-        log_table = prior.table(offered).log_prob
-        accepted = self._decide(offer, log_table, torch.where(valid, gain, -torch.inf))
+        accepted = self._decide(offer, prior.table(offered).log_prob, gain)
         return {name: float((accepted * own).mean()) for name, own in drawn.items()}
 
     def _decide(self, offer: Particles, table: Tensor, gain: Tensor) -> Tensor:

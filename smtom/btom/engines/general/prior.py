@@ -45,6 +45,7 @@ class MindPrior:
         continuous: the sites that are not finite.
         smooth: those of them that have a density. The others have an atom: a value that many
             agents share.
+        independent: whether no site's prior depends on a continuous one.
     """
 
     def __init__(self, world: World) -> None:
@@ -60,6 +61,11 @@ class MindPrior:
                 _require_one_prior(name, priors[name], run.drawn[name])
                 del self._layouts[name]
         self.smooth = tuple(self._layouts)
+        others = self.priors(run.drawn | {name: run.drawn[name].roll(1, 0) for name in priors})
+        self.independent = all(
+            log_density(others[name], value).equal(log_density(run.priors[name], value))
+            for name, value in run.drawn.items()
+        )
         self.combinations = len(self.table({n: run.drawn[n][:1] for n in self.continuous}).log_prob)
 
     def sample(self, particles: int, given: dict[str, Tensor] | None = None) -> dict[str, Tensor]:

@@ -5,6 +5,7 @@ They need no density that is smooth, so they also serve beliefs and traits with 
 
 import math
 
+import numpy as np
 import torch
 from pyro.distributions import TorchDistribution
 from torch import Tensor
@@ -74,7 +75,12 @@ def _counts(alpha: Tensor, logs: Tensor, least: Tensor) -> Tensor:
 
     It is Newton's method as in Minka (2000), in steps that keep each concentration positive.
     """
-    alphas, many = alpha.unique(dim=0, return_counts=True)
+    # There is a row for each character. Torch's `unique` along an axis takes longer than the fit.
+    key = alpha.log() @ torch.arange(1, alpha.shape[1] + 1).double().sqrt()
+    _, first, many = map(
+        torch.from_numpy, np.unique(key.numpy(), return_index=True, return_counts=True)
+    )
+    alphas = alpha[first]
     weight, wanted, counts = many.double() / len(alpha), logs.mean(0), torch.zeros_like(least)
     for _ in range(_NEWTON_STEPS):
         own, total = alphas + counts, (alphas + counts).sum(1)
@@ -84,7 +90,7 @@ def _counts(alpha: Tensor, logs: Tensor, least: Tensor) -> Tensor:
         step = (gap + common) / slope
         counts = counts + step.clamp(-(least + counts) / 2, 3 * (least + counts) + 1)
         counts = counts.maximum(-least / 2)
-        if (step.abs() < 0.01 * (least + counts)).all():
+        if (step.abs() < 0.05 * (least + counts)).all():
             break
     return counts
 
