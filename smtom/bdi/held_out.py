@@ -56,6 +56,16 @@ class Hold:
         seconds = cut.replace(tzinfo=cut.tzinfo or UTC).timestamp()
         return np.logical_or.accumulate(hours * 3600 > seconds - 1e-3)
 
+    def first_held(self, times: Sequence[str]) -> int:
+        """Where the held trips begin, among an agent's that have these times in ISO 8601."""
+        if self.since is None:
+            return held_from(len(times), self.last)
+        cut = _moment(self.since)
+        moments = map(datetime.fromisoformat, times)
+        # A time without an offset is taken to be on the date's clock, and the reverse.
+        on_clock = (m if m.tzinfo and cut.tzinfo else m.replace(tzinfo=cut.tzinfo) for m in moments)
+        return next((number for number, m in enumerate(on_clock) if m >= cut), len(times))
+
     def earlier(self, log: Log) -> list[Agent]:
         """A log without the trips that are kept back, and without agents who have no others."""
         kept = [agent.select(np.flatnonzero(~self.held(agent.trips))) for agent in log]

@@ -74,7 +74,7 @@ def match(traces: tuple[Path, ...], **given: Any) -> None:
 @click.option(
     "--drop-shared/--keep-shared", default=True, help="Of a trip that agents share, keep one copy."
 )
-@options.hold_last
+@options.hold
 @click.option("--out", type=options.NEW_FOLDER, required=True, help="The folder to write.")
 @options.overwrite
 def import_(traces: tuple[Path, ...], out: Path, as_json: bool, **given: Any) -> None:

@@ -109,6 +109,15 @@ def test_places_are_found_without_the_held_out_trips(tmp_path):
         assert learned.tolist() == [True] * 3 + [not share] * 2
 
 
+def test_places_are_found_without_the_trips_from_a_date(tmp_path):
+    days = [recorded([TO_WORK, TO_WORK[::-1]]), recorded([TO_WORK, TO_SHOP], day=7)]
+    found = imported(days, tmp_path / "a", find_places=3, hold_from="2024-05-07")
+    assert set(found.world.places.nodes[:-1].tolist()) == {0, 38}
+    assert (found.world.learned.trips, len(found.log[0].trips)) == (2, 4)
+    with pytest.raises(smtom.SmtomError, match="Give a later date"):
+        imported(days, tmp_path / "b", hold_from="2024-05-06")
+
+
 def test_polygons_and_points_become_areas(tmp_path):
     ring = CORNER + np.array([[-50, -50], [150, -50], [150, 150], [-50, 150], [-50, -50]]) / SCALE
     shapes = {

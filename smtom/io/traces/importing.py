@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ import pandas as pd
 from tqdm import tqdm
 
 from smtom import files
-from smtom.bdi.logs import Log, held_from, without_last
+from smtom.bdi.held_out import Hold
+from smtom.bdi.logs import Log
 from smtom.bdi.maps.places import Places
 from smtom.bdi.maps.streets import Streets
 from smtom.bdi.presets.people import people_world
@@ -94,6 +96,7 @@ def import_traces(
     find_places: int | None = None,
     radius: float = RADIUS,
     hold_last: float = 0.0,
+    hold_from: date | str | None = None,
     timezone: str | None = None,
     utc: bool = False,
     date_order: str | None = None,
@@ -119,6 +122,7 @@ def import_traces(
         find_places: in place of those, find so many where most trips end.
         radius: the metres around a point, or a found place, that belong to it.
         hold_last: find places without this last share of each agent's trips. The log has them.
+        hold_from: find them without the trips from this date on, such as "2024-05-08".
         timezone: the local one, such as "Europe/Paris". The log's times are moved to it.
         utc: times without an offset are in UTC, and not in `timezone`.
         date_order: "day-first" or "month-first", for a file whose dates are all like 03/04/2024.
@@ -136,7 +140,7 @@ def import_traces(
         raise SmtomError("Give the places with --places FILE, or find them with --find-places N.")
     if not (stay_metres > 0 and stay_minutes > 0):
         raise SmtomError("--stay-metres and --stay-minutes must be above zero.")
-    held_from(1, hold_last)  # It refuses a bad share before the work starts.
+    hold = Hold(hold_last, hold_from)
     require_radius(radius)
     of_traces, of_places = _columns_of_each(columns or {})
     how = Reading(noise, timezone, utc, date_order, of_traces)
@@ -161,7 +165,7 @@ def import_traces(
         shared = mark_copies(trips, drop=drop_shared)
         _require_some(trips, streets)
         if find_places is not None:
-            located = _found(streets, by_agent(trips), find_places, radius, hold_last)
+            located = _found(streets, by_agent(trips), find_places, radius, hold)
         for trip in kept_trips(trips):
             trip.outcome = ROUND if _is_round(located, trip) else KEPT
         _require_some(trips, streets)
@@ -170,7 +174,7 @@ def import_traces(
         records = _records(world, kept_trips(trips))
         log = read_log(records, world)
         if find_places is not None:
-            world = world.having_learned(own for own, _ in without_last(log, hold_last))
+            world = world.having_learned(own for own, _ in hold.earlier(log))
         _write(out, world, records)
     _warn_of_losses(trips, tally, streets)
     examples = [trip for trip in trips if trip.metres is not None]
@@ -233,21 +237,24 @@ def _warn_of_losses(trips: Sequence[Trip], tally: Tally, streets: Streets) -> No
 
 
 def _found(
-    streets: Streets, agents: list[list[Trip]], count: int, radius: float, held: float
+    streets: Streets, agents: list[list[Trip]], count: int, radius: float, hold: Hold
 ) -> Places:
     """Places from the ends of trips, of which none is among an agent's last in the final log.
 
     That log lacks the trips that end in the place where they began, so its held-out share may
     begin earlier. The places are then found again.
     """
-    usable = [held_from(len(trips), held) for trips in agents]
+    usable = [hold.first_held([trip.time for trip in trips]) for trips in agents]
+    if not any(usable):
+        raise SmtomError(f"{hold} leaves no trip to find places from. Give a later date.")
     while True:
         ends = [t.path[-1] for trips, n in zip(agents, usable, strict=True) for t in trips[:n]]
         places = found_places(streets, np.array(ends, int), count, radius)
         allowed = []
         for trips, limit in zip(agents, usable, strict=True):
             kept = [number for number, trip in enumerate(trips) if not _is_round(places, trip)]
-            allowed.append(min([limit, *kept[held_from(len(kept), held) :]]))
+            first = hold.first_held([trips[number].time for number in kept])
+            allowed.append(min([limit, *kept[first:]]))
         if allowed == usable:
             return places
         usable = allowed
