@@ -1,4 +1,10 @@
-"""Whether `fit` recovers the world that made a log. It prints the figures of docs/fit.md."""
+"""Whether `fit` recovers the world that made a log. It prints the figures of docs/fit.md.
+
+Give the names of some of its parts to run only those.
+"""
+
+import sys
+import time
 
 import pandas as pd
 
@@ -25,6 +31,24 @@ def coverage(repeats=8):
     print(rows.groupby("identified").covered.agg(["size", "sum"]))
 
 
+def coverage_of_numbers(repeats=40):
+    town = smtom.grid_world("a.....b\n.##.##.\n.c...d.\n.#.###.\ne.....f", sight=None, metres=50)
+    beliefs, choice, planner = smtom.IndependentClosures, smtom.DistanceCost, smtom.Stepwise
+    start = town.replace(beliefs=beliefs(), choice=choice(), planner=planner())
+    truth = {"beliefs.closed_rate": 0.3, "choice.cost_per_km": 4, "planner.temperature": 30}
+    world = town.replace(
+        beliefs=beliefs(closed_rate=0.3),
+        choice=choice(cost_per_km=4),
+        planner=planner(temperature=30),
+    )
+    logs = (simulated(world, 15, [6] * 3, seed) for seed in range(repeats))
+    fits = (smtom.fit(start, log, fix=["all"], free=truth, draws=64) for log in logs)
+    rows = pd.concat(found.estimates for found in fits)
+    rows["covered"] = rows.parameter.map(truth).between(rows.low, rows.high)
+    rows["width"] = rows.high - rows.low
+    print(rows.groupby("parameter").agg({"covered": ["size", "sum"], "width": "median"}))
+
+
 def declared():
     beliefs, choice = smtom.IndependentClosures, smtom.DistanceCost
     world = WORLD.replace(beliefs=beliefs(closed_rate=0.3), choice=choice(cost_per_km=2))
@@ -43,6 +67,8 @@ def comparison():
 
 
 if __name__ == "__main__":
-    coverage()
-    declared()
-    comparison()
+    for part in (coverage, coverage_of_numbers, declared, comparison):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            began = time.process_time()
+            part()
+            print(f"{time.process_time() - began:.0f} CPU s\n", flush=True)

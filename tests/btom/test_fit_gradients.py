@@ -328,3 +328,26 @@ def test_plausible_worlds_vary_as_the_intervals_say():
         values = np.array([getattr(getattr(one, role), setting) for one in worlds])
         assert 0.91 < np.mean((low < values) & (values < high)) < 0.985
     assert worlds[0].choice.counts == fitted.choice.counts
+
+
+def test_the_prior_does_not_hold_a_number_without_bounds_near_a_poor_guess():
+    class Faint(smtom.ChoiceRule):
+        effect: float = parameter(0.0)
+
+        def weights(self, desire, belief, start):
+            return belief * (self.effect / 100 * (torch.arange(6) < 3).double()).exp()
+
+    log = simulated(plain_world(Faint(effect=150)), 40, [30])
+    assert covers(only(plain_world(Faint()), log, "choice").iloc[0], 150)
+
+
+def test_a_parameter_that_moves_a_traits_bound_is_refused():
+    class UpTo(smtom.WithinCategory):
+        most: float = parameter(1.0, low=0.1, high=5.0)
+
+        def traits(self, character):
+            return {"own": dist.Uniform(0.0, self.most)}
+
+    world = tiny_world(choice=UpTo())
+    with pytest.raises(smtom.UnsupportedError, match=r"choice\.most moves a bound of .*'own'"):
+        only(world, simulated(world, 2, [2]), "choice")

@@ -76,6 +76,15 @@ class Coordinates:
         own = torch.tensor([*map(chosen, self.declared), False])
         return own.repeat_interleave(torch.tensor([*self.sizes, len(self) - self.declared_size]))
 
+    @property
+    def settings(self) -> list[str]:
+        """The settings that the declared parameters are parts of."""
+        return list(dict.fromkeys(one.setting for one in self.declared))
+
+    def of_setting(self, setting: str) -> Tensor:
+        """[coordinate] whether each belongs to one of those."""
+        return self.among(lambda one: one.setting == setting)
+
     @cached_property
     def in_modules(self) -> Tensor:
         """[coordinate] whether each is a module's weight."""

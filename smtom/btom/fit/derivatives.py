@@ -115,8 +115,8 @@ def lost_gradients(space: Coordinates, point: Tensor, terms: Sequence[Term]) -> 
     lost = []
     # At the start itself, one parameter may be multiplied by another that is zero.
     point = point + torch.from_numpy(stream("gradients").normal(0, 0.02, len(space)))
-    for setting in dict.fromkeys(one.setting for one in space.declared):
-        own = space.among(lambda one, setting=setting: one.setting == setting)  # type: ignore[misc]
+    for setting in space.settings:
+        own = space.of_setting(setting)
         direction = own * torch.from_numpy(stream(setting).normal(size=len(space)))
         near = Neighbourhood(space, point, direction[None] / direction.norm(), differentiable=True)
         if not _is_differentiable(near, terms, smooth=not space.in_modules[own].any()):

@@ -15,6 +15,7 @@ from smtom.bdi.world import World
 DECLARED_SD = 3.0  # Of a number, on its `unbounded` scale.
 WEIGHT_SD = 1.0  # Of each weight of a module.
 _ON_BOUND = 3.0  # How far from zero the unbounded value is that stands for one on a bound.
+_FAR = 2.5  # Prior standard deviations.
 
 
 class Declared(NamedTuple):
@@ -49,6 +50,11 @@ class Declared(NamedTuple):
         return [f"{self.name}{list(at) or ''}" for at in np.ndindex(*self.start.shape)]
 
     @property
+    def has_no_bounds(self) -> bool:
+        """Whether its numbers may be anything."""
+        return math.isinf(self.low) and math.isinf(self.high)
+
+    @property
     def is_on_a_bound(self) -> bool:
         """Whether any of its numbers is."""
         return bool(((self.start == self.low) | (self.start == self.high)).any())
@@ -60,7 +66,7 @@ class Declared(NamedTuple):
         A value that is on a bound is moved a little inside.
         """
         above, below = self.start - self.low, self.high - self.start
-        if math.isinf(self.low) and math.isinf(self.high):
+        if self.has_no_bounds:
             return self.start
         logs = (above.log() if self.low > -math.inf else 0) - (
             below.log() if self.high < math.inf else 0
@@ -72,9 +78,19 @@ class Declared(NamedTuple):
         """The prior's standard deviation. Without bounds it grows with the size of `start`."""
         if self.in_module:
             return torch.full_like(self.start, WEIGHT_SD)
-        if math.isinf(self.low) and math.isinf(self.high):
+        if self.has_no_bounds:
             return DECLARED_SD * self.start.abs().clamp(min=1.0)
         return torch.full_like(self.start, DECLARED_SD)
+
+    def recentred(self, estimate: Tensor) -> "Declared":
+        """With the prior moved to an estimate, for numbers without bounds that ended far from it.
+
+        Such a number has no natural scale, so the prior must not hold it near a poor first guess.
+        """
+        far = (estimate - self.start).abs() > _FAR * self.spread
+        if self.in_module or not (self.has_no_bounds and far.any()):
+            return self
+        return self._replace(start=torch.where(far, estimate, self.start))
 
     def value(self, unbounded: Tensor) -> Tensor:
         """The inverse of `centre`."""

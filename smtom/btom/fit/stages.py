@@ -1,5 +1,6 @@
 """The stages of a fit, in order. Each estimates some of a world's parameters, given the rest."""
 
+import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -7,6 +8,8 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
+from torch.distributions import constraints
 
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
@@ -21,10 +24,11 @@ from smtom.btom.fit.parameters import Declared, declared_in
 from smtom.btom.fit.samplers import ProgramSampler, TiltedSampler, shares_draws
 from smtom.btom.fit.sight import fit_sight
 from smtom.btom.fit.trust import prefix_batches
-from smtom.errors import SmtomError
+from smtom.errors import SmtomError, UnsupportedError
 from smtom.randomness import stream, threads
 from smtom.workers import Workers
 
+_MOST_REPEATS = 4
 _MOST_FOR_CHARACTERS = 2000  # Concentrations and weights.
 _MOST_NUMBERS = 300_000_000  # In one round's draws.
 
@@ -61,7 +65,19 @@ class Fitting:
         """Go through the stages."""
         with threads(1), torch.enable_grad():
             for stage in STAGES:
-                stage(self)
+                self._do(stage)
+
+    def _do(self, stage: Callable[["Fitting"], None]) -> None:
+        """One stage, and again for as long as it ends far from the prior."""
+        world, estimates, tables = self.world, self.estimates, self.tables
+        for _ in range(_MOST_REPEATS):
+            self.world, self.estimates, self.tables = world, [*estimates], [*tables]
+            stage(self)
+            values = {r: one.parameter_values() for r, one in self.world.assumptions.items()}
+            old = self.declared
+            self.declared = [one.recentred(values[one.role][one.leaf]) for one in old]
+            if all(map(operator.is_, old, self.declared)):
+                return
 
     @cached_property
     def in_time(self) -> tuple[list[Trips], list[Scored]]:
@@ -199,12 +215,38 @@ def _marginal_likelihood(fit: Fitting, space: Coordinates, roles: Sequence[str])
         else:
             batches = paths.agent_batches(scored, partial(paths.summed_log_prob, minds))
         return Exact(batches + _given(world, scored, free), "trips", skip_invalid=fit.skip_invalid)
+    _require_steady_supports(space)
     counted = [role for role in fit.counted if role in roles]
     space.folds, folds = split_by_agent(fit.world, fit.log, counted)
     kind = TiltedSampler if choose_engine(world, fit.engine) == "fast" else ProgramSampler
     sampler = kind(fit.log, folds, _given(world, fit.scored(free), free), fit.workers)
     most = _most_draws(space, fit.log, fit.draws)
     return Rounds(sampler, fit.draws, most, fit.seed, fit.skip_invalid, fit.progress)
+
+
+def _require_steady_supports(space: Coordinates) -> None:
+    """Refuse a parameter that moves a trait's bounds. Draws show nothing of what lies beyond."""
+
+    def bounds(point: Tensor) -> dict[str, list[list[float]]]:
+        found = {}
+        for name, prior in space.world(point, characters=False).traits.items():
+            support = prior.support
+            while isinstance(support, constraints.independent):
+                support = support.base_constraint
+            ends = (getattr(support, end, 0.0) for end in ("lower_bound", "upper_bound"))
+            found[name] = [torch.as_tensor(end).flatten().tolist() for end in ends]
+        return found
+
+    if not (before := bounds(space.zero())):
+        return
+    for setting in space.settings:
+        after = bounds(0.1 * space.of_setting(setting).double())
+        if moved := [name for name in before if before[name] != after[name]]:
+            raise UnsupportedError(
+                f"{setting} moves a bound of the trait {moved[0]!r}, and cannot be estimated from "
+                "draws of it. Give the trait fixed bounds, such as Uniform(0, 1), and scale it "
+                f"where it is read. Or pass --fix {setting}."
+            )
 
 
 def _most_draws(space: Coordinates, log: Sequence[Trips], draws: int) -> int:
