@@ -5,6 +5,7 @@ the four reveals, with 95% intervals over agents. They include the posterior's o
 """
 
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,7 +19,7 @@ from smtom.bdi.simulate import draw
 from smtom.cli import options
 from smtom.evaluation.attributions import attribute
 from smtom.stats.bootstrap import mean_interval
-from smtom.stats.metrics import kl
+from smtom.stats.metrics import kl, total_variation
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 _PARTS = {  # The role, class and settings of each example's assumption.
@@ -28,11 +29,13 @@ _PARTS = {  # The role, class and settings of each example's assumption.
     "logistic_normal": ("desires", "LogisticNormal", {}),
     "favourite_home": ("start", "FavouriteHome", {}),
 }
-WORLDS = (*_PARTS, "discovery")
+WORLDS = ("paper", *_PARTS, "discovery")
 
 
 def changed(world: World, name: str) -> World:
     """The paper's world with an example's assumption, or as the discovery preset makes it."""
+    if name == "paper":
+        return world
     if name == "discovery":
         return discovery_world(world)
     role, kind, settings = _PARTS[name]
@@ -43,6 +46,10 @@ def changed(world: World, name: str) -> World:
 @click.argument("names", type=click.Choice(WORLDS), nargs=-1)
 @options.graph
 @click.option("--model", "models", multiple=True, default=["bdi"], help="Can be repeated.")
+@click.option(
+    "--encoder", "encoders", multiple=True, help="Can be repeated. By default, the default."
+)
+@click.option("--out", type=options.NEW_FOLDER, help="Keep the runs here.")
 @click.option("--steps", type=int, help="Of training, in place of the default preset's.")
 @click.option("--agents", default=20)
 @click.option("--spells", default=8)
@@ -52,6 +59,8 @@ def main(
     names: tuple[str, ...],
     graph: Path | None,
     models: tuple[str, ...],
+    encoders: tuple[str, ...],
+    out: Path | None,
     steps: int | None,
     agents: int,
     spells: int,
@@ -63,20 +72,26 @@ def main(
         world = changed(paper, name)
         log = draw(world, agents, [4] * spells, seed=seed).log(world)
         exact = attribute(Posterior(world, particles), log, now=True)
-        for model in models:
-            with TemporaryDirectory() as out:
-                seconds, run = timed(
-                    partial(train, world, Settings.choose(model, steps=steps), out)
-                )
+        for model, encoder in product(models, encoders or [None]):
+            settings = Settings.choose(model, steps=steps, encoder=encoder)
+            with TemporaryDirectory() as scratch:
+                folder = Path(out or scratch, f"{name}-{model}-{encoder or 'default'}")
+                seconds, run = timed(partial(train, world, settings, folder, resume=True))
             found = attribute(run, log, now=True)
             gaps = {f"{n} KL": kl(exact[n].values, found[n].values) for n in ("goal", "intention")}
             if "closed_now" in found:
                 gaps["closed_now MAE"] = np.abs(found.closed_now - exact.closed_now).values.mean(-1)
+            if "desire" in found:
+                gaps["desire TV"] = total_variation(exact.desire.values, found.desire.values)[
+                    :, None
+                ]
             means = (
                 f"{what} {interval(*mean_interval(gap.mean(1), exact.agent.values), digits=3)}"
                 for what, gap in gaps.items()
             )
-            click.echo(f"{name}, {model}, {seconds:.0f} CPU s: {', '.join(means)}")
+            click.echo(
+                f"{name}, {model}, {run.settings.encoder}, {seconds:.0f} CPU s: {', '.join(means)}"
+            )
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from .amortized.runs.run import Run as Run, load_run as load_run
 from .amortized.settings import Settings as Settings
 from .amortized.training.loop import train as train
 from .amortized.training.sweep import Job as Job, train_many as train_many
+from .amortized.worlds.families import Worlds as Worlds
 from .bdi.assumptions.base import parameter as parameter
 from .bdi.assumptions.beliefs import (
     Beliefs as Beliefs,
@@ -93,6 +94,7 @@ from .evaluation.experiment import (
     Stimulus as Stimulus,
 )
 from .evaluation.floor import bottleneck_floor as bottleneck_floor
+from .evaluation.held_out_worlds import compare_on_worlds as compare_on_worlds
 from .evaluation.inference import infer as infer
 from .evaluation.likes import likes as likes
 from .evaluation.next_place import where_next as where_next

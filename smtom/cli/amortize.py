@@ -145,7 +145,7 @@ def amortize(out: Path | None, resume: bool, score: bool, as_json: bool, **given
     if score:  # What cannot be scored is refused now, and not after the training.
         Division.of([world.having_learned(t for t, _ in data.get("tune", []))], logs, hold)
     jobs = [Job(world, s, out / f"{s.model}-seed{s.seed}" if sweep else out, data) for s in plans]
-    again = "repeat this command with" if sweep else "amortize"
+    again = "repeat this command with" if sweep or first.tuned else "amortize"
     click.echo(f"Training into {out}.", err=True)
     click.echo(f"After an interruption: {again} --resume --out {out}", err=True)
     chosen = {name: given[name] for name in ("overwrite", "device", "checkpoint_seconds")}
@@ -182,6 +182,8 @@ def _plan(given: dict[str, Any], resumed: Path | None) -> tuple["World", list["S
     from smtom.amortized.networks.wiring import model_named
     from smtom.amortized.runs.folders import CONFIG, WORLD, read_config
     from smtom.amortized.settings import Settings
+    from smtom.amortized.worlds.families import family_named
+    from smtom.randomness import stream
 
     source = click.get_current_context().get_parameter_source
     typed = {name: given[name] for name in _SETTINGS if source(name) is not ParameterSource.DEFAULT}
@@ -199,7 +201,10 @@ def _plan(given: dict[str, Any], resumed: Path | None) -> tuple["World", list["S
     elif resumed is not None and any(resumed.glob(f"*/{CONFIG}")):
         raise click.UsageError(f"{resumed} holds a sweep. Repeat its whole command with --resume.")
     plans = [Settings.choose(preset=given["preset"], **typed | variant) for variant in variants]
-    world = options.get_world(given)
+    if plans[0].worlds and not (given["world_file"] or given["graph"]):
+        world = family_named(plans[0].worlds).held_out(stream("held-out world", 0, 0))
+    else:
+        world = options.get_world(given)
     if typed.get("head") == "rule" and (obstacle := world.obstacle_to_rule):
         raise UnsupportedError(f"This world can have no rule head: {obstacle}. Drop --head rule.")
     return world, plans

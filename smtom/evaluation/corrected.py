@@ -25,6 +25,7 @@ HIGHEST_K_HAT = 0.7  # Beyond it, smoothed weights converge too slowly to rely o
 _WORST_K_HAT = 99.0  # Reported for a tail that cannot be fitted, since JSON has no infinity.
 _FEWEST = 5  # Weights, that a tail can be fitted to.
 _LEAST_ESS = 0.02  # Of the draws. So few can have a light tail and still say little.
+_KEPT_SHARE, _LEAST_KEPT_ESS = 0.4, 0.1  # Of new draws' effective size, and of their number.
 
 
 class Weights(NamedTuple):
@@ -94,13 +95,13 @@ class Corrected:
 
     def __call__(self, trips: Trips, seen: np.ndarray, *, now: bool = False) -> Attribution:
         proposal, key = self.run.proposal(trips), (self.posterior.seed, trips.agent, "corrected")
-        weighing = Weighing(self.world, trips, self.posterior.particles, self.posterior.engine)
+        draws = _WeightedDraws(proposal, self.posterior)
         weights, before, during = [], [], []
         for trip in range(len(trips)):
             with seeded(*key, trip), threads(1), torch.no_grad(), on_its_own():
-                minds, log_weight = self._weighted(proposal.before(trip), weighing)
-                weights.append(smoothed(log_weight))
-                minds = minds._replace(weight=minds.weight * weights[-1].weight)
+                minds, own = draws.before(trip)
+                weights.append(own)
+                minds = minds._replace(weight=minds.weight * own.weight)
                 before.append(minds.means(self.world, errors=True))
                 rollouts, cuts = self.posterior.particles, seen[trip]
                 during.append(
@@ -135,14 +136,36 @@ class Corrected:
             extras={"ess": ess, "khat": khat.clip(max=_WORST_K_HAT), "answered_by": answered_by},
         )
 
-    def _weighted(self, proposal: Proposal, weighing: Weighing) -> tuple[Minds, Tensor]:
-        """Minds after a proposal's trips, each draw weighing one, and their log weights [draw]."""
-        drawn = proposal.sample(self.posterior.particles, beliefs=False)
-        if weighing.needs_beliefs(drawn.mind):
-            drawn = proposal.sample(self.posterior.particles)
+
+class _WeightedDraws:
+    """The guide's draws before each trip in turn.
+
+    New draws must be weighed by all earlier trips. So the old ones are kept, and weighed by one
+    more trip, for as long as enough of them count. The cost is then linear in the log's length.
+    """
+
+    def __init__(self, proposal: Proposal, posterior: Posterior) -> None:
+        self._proposal, self._count = proposal, posterior.particles
+        self._weighing = Weighing(posterior.world, proposal.trips, self._count, posterior.engine)
+        self._log_ratio = torch.zeros(())  # [draw] log prior − log q
+        self._fresh_ess = 1.0
+
+    def before(self, trip: int) -> tuple[Minds, Weights]:
+        """The minds before a trip, each draw weighing one, and the draws' weights."""
+        if carried := self._weighing.onward(trip):
+            weights = smoothed(self._log_ratio + carried[1])
+            enough = max(_KEPT_SHARE * self._fresh_ess, _LEAST_KEPT_ESS)
+            if weights.ess >= enough and weights.khat <= HIGHEST_K_HAT:
+                return carried[0], weights
+        proposal = self._proposal.before(trip)
+        drawn = proposal.sample(self._count, beliefs=False)
+        if self._weighing.needs_beliefs(drawn.mind):
+            drawn = proposal.sample(self._count)
         sampled = {name: value for name, value in drawn.sites.items() if name not in drawn.mind}
-        minds, log_likelihood = weighing.before(len(proposal.trips), drawn.mind, sampled)
-        return minds, drawn.log_ratio + log_likelihood
+        minds, log_likelihood = self._weighing.before(trip, drawn.mind, sampled)
+        weights = smoothed(drawn.log_ratio + log_likelihood)
+        self._log_ratio, self._fresh_ess = drawn.log_ratio, weights.ess
+        return minds, weights
 
 
 def _contradicted(found: Attribution, pilot: Attribution) -> np.ndarray:

@@ -27,8 +27,9 @@ from smtom import (
 from smtom.amortized.guide.families import Evidence
 from smtom.amortized.runs.run import new_network
 from smtom.bdi.logs import Agent, Labels
-from smtom.bdi.simulate import draw
-from smtom.evaluation.corrected import smoothed
+from smtom.bdi.simulate import draw, on_its_own
+from smtom.btom.engines import Weighing
+from smtom.evaluation.corrected import _WeightedDraws, smoothed
 from smtom.evaluation.guide_calibration import guide_calibration
 from smtom.evaluation.inference import records
 from smtom.randomness import seeded
@@ -128,14 +129,26 @@ def test_correcting_an_untrained_guide_gives_the_posterior(world, trips, case):
     assert total_variation(found.desire, exact.desire).mean() < 0.025
 
 
-def test_the_sampler_answers_where_the_weights_fail(world, trips):
+def test_the_sampler_answers_where_the_weights_fail(world, trips, monkeypatch):
+    monkeypatch.setattr("smtom.evaluation.corrected._LEAST_KEPT_ESS", 2)  # Always draw afresh.
     run, posterior, seen = untrained(world), Posterior(world, 200), trips.seen([0.5])
-    run.network.guide.head.bias.data += 100
+    for layer in (run.network.guide.of_category, run.network.guide.of_place):
+        layer.bias.data += 4000
     found, exact = Corrected(run, posterior)(trips, seen), posterior(trips, seen)
     fell_back = found.extras["answered_by"] == "sampler"
     assert fell_back[-1]
     assert not fell_back[0]
     np.testing.assert_array_equal(found.goal[fell_back], exact.goal[fell_back])
+
+
+def test_correcting_weighs_each_trip_a_bounded_number_of_times(run, world, monkeypatch):
+    trips, weighed = draw(world, 1, [4] * 10, seed=5).log(world)[0].trips, []
+    before = Weighing.before
+    monkeypatch.setattr(Weighing, "before", lambda w, t, *a: weighed.append(t) or before(w, t, *a))
+    draws = _WeightedDraws(run.proposal(trips), Posterior(world, 200, engine="general"))
+    with seeded(0), torch.no_grad(), on_its_own():
+        assert min(draws.before(trip)[1].ess for trip in range(40)) > 0.05
+    assert sum(weighed) < 5 * 40  # Drawing afresh for every trip would make it 780.
 
 
 def test_the_commands_correct_and_draw(cli, run, world, log, tmp_path):

@@ -105,7 +105,7 @@ def test_every_weight_is_trained_and_the_goal_loss_reaches_the_channels(
     heads = {
         name: getattr(network, f"{name}_head") for name in losses.keys() & {"desire", "belief"}
     }
-    reached = {name for name, head in heads.items() if head.weight.grad is not None}
+    reached = {name for name, head in heads.items() if next(head.parameters()).grad is not None}
     assert reached == set(network.channels())
     sum(losses.values()).backward()
     assert all(w.grad.isfinite().all() and w.grad.any() for w in network.parameters())
@@ -151,7 +151,7 @@ def test_the_expected_goal_is_the_oracles_and_the_mean_of_the_sampled_one(world)
 
 
 def test_a_tiny_chance_of_closure_is_not_rounded_to_zero(world):
-    network = new_network(world, Settings.choose()).eval()
+    network = new_network(world, Settings.choose(encoder="counts")).eval()
     nn.init.zeros_(network.belief_head.weight)
     nn.init.constant_(network.belief_head.bias, 40.0)
     trips = draw(world, 1, [2]).log(world)[0].trips

@@ -91,8 +91,30 @@ WORLDS = {
 }
 
 
-def untrained(world, model="bdi"):
-    return Run(None, new_network(world, Settings.choose(model)).eval(), [])
+def untrained(world, model="bdi", encoder=None):
+    return Run(None, new_network(world, Settings.choose(model, encoder=encoder)).eval(), [])
+
+
+@pytest.mark.parametrize("name", ["moody", "sight"])
+@pytest.mark.parametrize("model", ["bdi", "aux"])
+def test_the_conjugate_encoder_serves_traits_covariates_and_sight(name, model):
+    world = WORLDS[name]()
+    run, recipe = (
+        untrained(world, model, "conjugate"),
+        OnlineRecipe(world, Settings.choose(steps=1)),
+    )
+    sum(recipe.objective(run.network, *recipe.batch(0)).values()).backward()
+    assert all(weight.grad.isfinite().all() for weight in run.network.parameters())
+
+    trips = draw(world, 1, [4, 4, 4], seed=3).log(world)[0].trips
+    exact, found, blind = (
+        observer(trips, trips.seen([0.5]))
+        for observer in (Posterior(world, 200), run, untrained(world, model, "counts"))
+    )
+    assert kl(exact.desire, found.desire).mean() < kl(exact.desire, blind.desire).mean() / 4
+    assert run.log_prob(trips, run.sample(trips, 3)).isfinite().all()
+    early = trips.until(5, 1)
+    np.testing.assert_allclose(run(early, early.seen([0])).closed, found.closed[:6], atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["moody", "daily", "sight"])

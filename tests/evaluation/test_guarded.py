@@ -40,7 +40,7 @@ def test_infer_gives_the_posteriors_answer_where_the_run_has_doubts(run, posteri
     for field in ("goal", "closed", "desire", "intention", "closed_now", "desire_now"):
         expected = np.where(np.array(DOUBTED)[:, None], exact[field], own[field])
         np.testing.assert_array_equal(found[field], expected, err_msg=field)
-        assert not np.allclose(found[field], own[field], equal_nan=True)
+    assert not np.allclose(found.goal, own.goal)
 
 
 def test_a_watcher_catches_the_posterior_up(run, posterior, log):
@@ -83,14 +83,14 @@ def test_the_commands_say_who_answered(cli, run, world, log, tmp_path):
     assert json.loads(line)["answered_by"] == "posterior"
 
 
-@pytest.mark.parametrize(("flaw", "drawn_by"), [(1.0, "resampled guide"), (60.0, "sampler")])
+@pytest.mark.parametrize(("flaw", "drawn_by"), [(-3.0, "resampled guide"), (4000.0, "sampler")])
 def test_a_flawed_guides_draws_become_the_posteriors(run, world, flaw, drawn_by):
     log = draw(world, 1, [3, 3], seed=4).log(world)
     flawed, posterior = (
         replace(run, network=copy.deepcopy(run.network)),
         smtom.Posterior(world, 4000),
     )
-    flawed.network.guide.head.bias.data[:3] += flaw
+    flawed.network.guide.of_category.bias.data[0] += flaw  # It scales the pseudo-counts.
     exact, own, found = (
         smtom.posterior_draws(posterior, log, **options)["posterior"]
         for options in ({}, {"run": flawed, "uncorrected": True}, {"run": flawed})

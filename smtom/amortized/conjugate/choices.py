@@ -8,12 +8,14 @@ from torch.nn import functional
 
 from smtom.amortized.networks.batches import History
 from smtom.amortized.networks.prior import prior_facts
+from smtom.bdi.assumptions.beliefs import IndependentClosures
 from smtom.bdi.assumptions.desires import DirichletDesires
 from smtom.bdi.facts import Facts
 from smtom.bdi.logspace import safe_log
 from smtom.bdi.world import World
 
 _SECOND_THOUGHTS = 0.02  # Under sight, the chance of a goal that was seen open only on the way.
+_MOST_ENUMERATED = 7  # Independent closures, whose combinations are then all listed.
 _SURELY = 0.9  # That a place which was headed for, and found closed, had been believed open.
 
 
@@ -35,30 +37,45 @@ def obstacle_to_conjugate(world: World) -> str | None:
     return None
 
 
+def cells_a_question(world: World) -> int:
+    """The size of the conjugate encoder's largest arrays, for each question of a batch."""
+    options = len(Hypotheses.of(world).log_prior)
+    return len(world.places.things) * max(options, len(world.characters), 8)
+
+
 class Hypotheses(NamedTuple):
-    """The beliefs that a spell may open with. Unlisted ones are stood in for by their mean."""
+    """The beliefs that a spell may open with. Where they are too many, their mean stands in."""
 
     open: Tensor  # [..., option, thing] 1 for open
     log_prior: Tensor  # [option]
+    listed: bool = True  # If not, the one option is their mean.
 
     @classmethod
     def of(cls, world: World) -> "Hypotheses":
         """Those of an agent who is not aware of the truth."""
         if (listed := world.listed_beliefs) is not None:
             return cls(listed.values.detach().double(), listed.probs.detach().log())
-        initial = world.beliefs.initial()
+        initial, things = world.beliefs.initial(), len(world.places.things)
+        if type(world.beliefs) is IndependentClosures and things <= _MOST_ENUMERATED:
+            each = (torch.arange(2**things)[:, None] >> torch.arange(things) & 1).double()
+            return cls(each, initial.log_prob(each).detach())
         try:
             mean = initial.mean.detach().double()
         except NotImplementedError:
             mean = prior_facts(world)["belief"].mean(0)
-        return cls(mean[None], mean.new_zeros(1))
+        return cls(mean[None], mean.new_zeros(1), listed=False)
+
+    @property
+    def mean(self) -> Tensor:
+        """[thing] the chance of being believed open."""
+        return self.log_prior.exp() @ self.open
 
     def or_aware(self, truth: Tensor, aware_rate: float) -> "Hypotheses":
         """With the truth [..., thing] as one more option, the last."""
         own = self.open.expand(*truth.shape[:-1], -1, -1)
         rate = torch.tensor([aware_rate], dtype=torch.float64).clamp(max=1 - 1e-9)
         log_prior = torch.cat([self.log_prior + (1 - rate).log(), rate.log()])
-        return Hypotheses(torch.cat([own, truth[..., None, :]], -2), log_prior)
+        return Hypotheses(torch.cat([own, truth[..., None, :]], -2), log_prior, self.listed)
 
 
 class Choices(NamedTuple):

@@ -93,8 +93,7 @@ class ConjugateEncoder(nn.Module):
         update, closed = self.update, estimate.closed
         went = (history.goal.cpu()[..., None] == torch.arange(len(update.category))).float()
         visits = totals(went, history._replace(opens=history.opens.cpu()))[1]
-        hypotheses = update.hypotheses
-        at_first = (hypotheses.log_prior.exp() @ (1 - hypotheses.open)).float()
+        at_first = (1 - update.hypotheses.mean).float()
         of_places = closed[..., : len(update.category)]
         return [
             closed,
@@ -105,7 +104,7 @@ class ConjugateEncoder(nn.Module):
             visits.clamp(max=1),
             (visits @ update.membership).log1p()[..., update.category] / 2,
             visits.sum(-1, keepdim=True).log1p().expand_as(visits) / 2,
-            torch.full_like(visits, self.world.listed_beliefs is None),
+            torch.full_like(visits, not update.hypotheses.listed),
         ]
 
     def _of_sight(self, history: History) -> list[Tensor]:

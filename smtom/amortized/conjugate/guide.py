@@ -110,7 +110,7 @@ class SharedGuide(Guide):
         self, evidence: Choices, trips: range, desire: Tensor, given: Mapping[str, Tensor]
     ) -> tuple[Tensor, Tensor]:
         """Independent beliefs: logits [..., thing] for being open, and the mean that they give."""
-        world, mean = self.world, self._shared[0].update.hypotheses.open
+        world, mean = self.world, self._shared[0].update.hypotheses.mean[None]
         goals = evidence.goal[trips.start : trips.stop, None]
         visited = (goals == torch.arange(mean.shape[-1])).any(0)
         proof = visited * (4.0 if world.sight else _MOST_LOGIT)

@@ -31,7 +31,7 @@ class SharedHedge(nn.Module):
     def __init__(self, world: World) -> None:
         super().__init__()
         places, hypotheses = world.places, Hypotheses.of(world)
-        self._listed = world.listed_beliefs is not None
+        self._listed = hypotheses.listed
         self._within = isinstance(world.choice, WithinCategory)
         buffers = {
             "membership": places.membership.float(),

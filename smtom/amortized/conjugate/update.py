@@ -54,6 +54,7 @@ class Estimate(NamedTuple):
     conjugate: Tensor  # [place] the desire if all places were always on offer
     previous: Tensor  # [place] the desire of the round before
     closed: Tensor  # [thing] P(believed closed)
+    weights: Tensor  # [option] of the `Hypotheses`
     explained: Tensor  # whether some belief allows all the earlier trips of each spell
 
 
@@ -87,9 +88,14 @@ class ConjugateUpdate:
         for _ in range(_ROUNDS):
             previous, scores = tastes, beliefs.weigh(tastes.desire)
             exposures = self._exposures(scores, previous, choices.goal.view(went.shape[:2]))
-            tastes = counted.tastes(*beliefs.expected(*exposures))
+            tastes = counted.tastes(*beliefs.expected(*exposures, previous))
         return Estimate(
-            tastes, conjugate.desire, previous.desire, beliefs.closed, beliefs.explained
+            tastes,
+            conjugate.desire,
+            previous.desire,
+            beliefs.closed,
+            beliefs.weights,
+            beliefs.explained,
         )
 
     def _exposures(self, scores: Tensor, tastes: Tastes, goal: Tensor) -> tuple[Tensor, Tensor]:
@@ -157,6 +163,7 @@ class _Beliefs:
 
     Attributes:
         closed: [agent, trip, thing] as of the last call.
+        weights: [agent, trip, option] likewise.
         explained: [agent, trip] likewise.
     """
 
@@ -171,13 +178,14 @@ class _Beliefs:
             hypotheses = hypotheses.or_aware(choices.facts["truth"][:, 0], rate)
         self._log_prior = hypotheses.log_prior
         self._prior = hypotheses.open.reshape(-1, *hypotheses.open.shape[-2:])
-        self._graded = world.listed_beliefs is None
+        self._graded = not hypotheses.listed
         things = len(world.places.things)
         self._visited = functional.pad(visited, (0, things - visited.shape[-1])).flatten(0, 1)
         self._chosen = choices.goal[:, None] == torch.arange(things)
-        self._open = self._prior
+        self._membership = update.membership
+        self._open = self._held = self._likely = self._prior
         if self._graded:
-            self._open = self._proven(self._prior, self._visited)
+            self._held = self._likely = self._proven(self._prior, self._visited | self._chosen)
 
     def weigh(self, desire: Tensor) -> Tensor:
         """Weigh the options by a desire [agent, trip, place] before each trip.
@@ -186,7 +194,6 @@ class _Beliefs:
             [agent, trip, option, place] ∂ log P(the trip's goal) / ∂ log desire.
         """
         options = len(self._log_prior)
-        self._held = self._proven(self._open, self._chosen) if self._graded else self._open
         with torch.enable_grad():
             desires = desire.flatten(0, 1)[:, None].double().repeat(1, options, 1).requires_grad_()
             beliefs = self._held.detach().requires_grad_(self._graded)
@@ -202,31 +209,44 @@ class _Beliefs:
         weights, self._weights_after = before.softmax(-1).float(), after.softmax(-1).float()
         self.explained = (before.amax(-1) > _IMPOSSIBLE).view(self._shape).cumprod(1).bool()
         if self._graded:
-            evidence = self._in_spell(closure_evidence(slopes[1], self._held))
+            evidence = self._in_spell(own := closure_evidence(slopes[1], self._held))
             before, after = ((self._prior.logit() - sums).sigmoid() for sums in evidence)
             self._open = self._proven(before, self._visited)
             self._open_after = self._proven(after, self._visited | self._chosen)
+            self._assumed, self._likely = self._likely, self._open_after
+            # The rule at this belief shares out a choice as it does on average over that one.
+            self._held = (self._likely.logit() - own).sigmoid()
         closed = (weights[:, None] @ (1 - self._open).float())[:, 0]
-        self.closed = closed.unflatten(0, self._shape)
+        self.closed, self.weights = (part.unflatten(0, self._shape) for part in (closed, weights))
         return (slopes[0] * desires).detach().float().nan_to_num().unflatten(0, self._shape)
 
-    def expected(self, categories: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+    def expected(self, categories: Tensor, places: Tensor, tastes: Tastes) -> tuple[Tensor, Tensor]:
         """[agent, trip, entry] total exposures, from each trip's [agent, trip, option, entry].
 
-        A spell's trips count by the belief as it is known at the spell's end, or at present.
+        A spell's trips count by the belief as it is known at the spell's end, or at present. Its
+        exposure is the one that gives the mean of the preferences that its beliefs each would.
         """
         both = torch.cat([categories, places], -1).flatten(0, 1) * self._possible[..., None]
         weights, sizes = self._weights_after[..., None], [categories.shape[-1], places.shape[-1]]
         if self._graded:  # A place's exposure is in proportion to its chance of being open.
-            held, after = (
-                functional.pad(part[..., : sizes[1]].float(), (sizes[0], 0), value=1.0)
-                for part in (self._held, self._open_after)
-            )
-            both, weights = both / held.clamp(min=1e-6), weights * after
-        spell = (weights * self._in_spell(both)[1]).sum(1).unflatten(0, self._shape)
+            assumed, after = (self._on_offer(part) for part in (self._assumed, self._open_after))
+            both, weights = both / assumed.clamp(min=1e-6), weights * after
+        levels = tastes.categories, tastes.places
+        so_far = torch.cat([level.total + level.exposure.clamp(min=0) for level in levels], -1)
+        opening = (torch.arange(self._shape[1]) * self._history.opens).cummax(1).values[..., None]
+        before = so_far.take_along_dim(opening, 1).flatten(0, 1)
+        growth = (1 + self._in_spell(both)[1] / before[:, None]).clamp(min=_LEAST_SHARE)
+        shrinkage = 1 + (weights * (growth.reciprocal() - 1)).sum(1)
+        spell = (before * (shrinkage.reciprocal() - 1)).unflatten(0, self._shape)
         spell, opens = _shifted(spell), self._history.opens[..., None]
         total = (spell * opens).cumsum(1) + spell * ~opens
         return total[..., : sizes[0]], total[..., sizes[0] :]
+
+    def _on_offer(self, belief: Tensor) -> Tensor:
+        """[question, option, category + place] the chance that each has something open."""
+        places = belief[..., : len(self._membership)].float()
+        none_open = ((1 - places).clamp(min=1e-9).log() @ self._membership).exp()
+        return torch.cat([1 - none_open, places], -1)
 
     def _proven(self, belief: Tensor, visited: Tensor) -> Tensor:
         """A belief [question, option, thing] with the visited things [question, thing] open."""

@@ -9,9 +9,10 @@ from smtom.amortized.guide.counted import CountingGuide
 from smtom.amortized.guide.network import Guide
 from smtom.amortized.networks.batches import Prefixes
 from smtom.amortized.networks.familiarity import Familiarity, Trust
-from smtom.amortized.networks.goal_heads import GoalHead, LearnedHead, Widths
+from smtom.amortized.networks.goal_heads import GoalHead, LearnedHead, RuleHead, Widths
 from smtom.amortized.networks.heads import Hedge, Sharpening
 from smtom.amortized.networks.layers import linear
+from smtom.amortized.networks.mind import Mind
 from smtom.bdi.world import World
 
 
@@ -40,6 +41,10 @@ class Encoders(nn.Module, ABC):
         `history` is a `History` under the `online` recipe, and `Contexts` under `paper`.
         """
 
+    def completed(self, mind: Mind, history: Any) -> Mind:
+        """A mind with whatever else its goal head reads."""
+        return mind
+
     def make_desire_head(self, streams: int, places: int) -> nn.Module:
         """From so many streams, joined, to the logits of π̂."""
         return linear(self.history_width * streams, places)
@@ -52,9 +57,10 @@ class Encoders(nn.Module, ABC):
         """What the logits of b̂ then pass through, under the `online` recipe."""
         return Sharpening()
 
-    def make_evidence(self, places: int) -> nn.Module:
-        """From z to the logits that a rule head adds to its choice."""
-        return linear(self.prefix_width, places)
+    def make_rule_head(self, world: World, widths: Widths, *, hedged: bool) -> GoalHead:
+        """The goal head that applies the choice rule."""
+        evidence = linear(self.prefix_width, len(world.places))
+        return RuleHead(world, widths, evidence, self.make_hedge(world) if hedged else None)
 
     def make_hedge(self, world: World) -> nn.Module:
         """From π̂ and b̂ to the belief that a rule head gives to the choice rule."""

@@ -7,6 +7,14 @@ from torch import Tensor
 from smtom.bdi.world import World
 
 
+class ListedBelief(NamedTuple):
+    """A belief as a distribution over the beliefs that a world lists."""
+
+    options: Tensor  # [option, thing]
+    weights: Tensor  # [question, option]
+    unedited: Tensor  # [question, thing] the b̂ that came with it
+
+
 class Mind(NamedTuple):
     """A network's estimate of a mind. A part that the model or the world lacks is None."""
 
@@ -15,6 +23,7 @@ class Mind(NamedTuple):
     context: Tensor | None  # [question, width] history that bypasses π̂ and b̂
     traits: Tensor | None = None  # [question, width] codes of the traits
     facts: dict[str, Any] | None = None  # [question, ...] the situation, and the traits' means
+    listed: ListedBelief | None = None  # Only a run for many worlds has more than b̂.
 
 
 def as_mind(desire: Tensor | None, belief: Tensor | None, context: Tensor | None) -> Mind:

@@ -131,9 +131,7 @@ class Network(nn.Module):
             )
         if world.sight:
             return ReplanningHead(world, widths)
-        evidence = encoders.make_evidence(len(world.places))
-        hedge = encoders.make_hedge(world) if extended and self.belief_from else None
-        return RuleHead(world, widths, evidence, hedge)
+        return encoders.make_rule_head(world, widths, hedged=extended and bool(self.belief_from))
 
     @classmethod
     def channels(cls) -> tuple[str, ...]:
@@ -189,6 +187,7 @@ class Network(nn.Module):
         if self.trait_head and traits is not None and self.world.acted_on:
             facts = (facts or {}) | self.trait_head.means(traits.detach())
         mind = as_mind(desire, belief, context)._replace(traits=traits, facts=facts)
+        mind = self.encoders.completed(mind, history)
         trips = (history.start >= 0).cumsum(1).flatten() if isinstance(history, History) else None
         return Encoded(mind, desire, belief, self.encoders.prefix(batch.prefixes), trips, summaries)
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from smtom.amortized.conjugate.choices import obstacle_to_conjugate
+from smtom.amortized.conjugate.choices import cells_a_question, obstacle_to_conjugate
 from smtom.amortized.conjugate.encoder import ConjugateEncoder
 from smtom.amortized.conjugate.encoders import ConjugateEncoders
 from smtom.amortized.networks.batches import Batch, Targets, moved
@@ -37,6 +37,8 @@ from smtom.randomness import seeded, stream
 LONGEST_LOG = 200  # Trips in a training log.
 # Trips a step. Exact goals have less noise than sampled ones, and goals under sight have more.
 _TRIPS, _TRIPS_WITH_EXACT_GOALS, _TRIPS_WITH_SIGHT = 1024, 768, 1536
+_CONJUGATE_SHARE = 0.7  # Of those. That encoder has less to learn, and a trip costs it more.
+_MOST_CELLS = 2_000_000  # In a step's largest arrays under that encoder.
 LAYOUTS, _STEPS_PER_LAYOUT = 6, 34  # Simulated at once, and then taken in turns.
 # Multiples of the learning rate. An embedding's row is met in few examples, so it steps furthest.
 _HEAD_BOOST, _MUON_BOOST, _EMBEDDING_BOOST = 3.0, 4.0, 12.0
@@ -89,9 +91,11 @@ class OnlineRecipe(Recipe):
 
     @cached_property
     def _trips(self) -> int:
-        if self.world.sight is not None:
-            return _TRIPS_WITH_SIGHT
-        return _TRIPS_WITH_EXACT_GOALS if self._has_exact_goals else _TRIPS
+        trips = _TRIPS_WITH_EXACT_GOALS if self._has_exact_goals else _TRIPS
+        trips = trips if self.world.sight is None else _TRIPS_WITH_SIGHT
+        if self.encoder_for(self.world, self.settings) != "conjugate":
+            return trips
+        return min(round(trips * _CONJUGATE_SHARE), _MOST_CELLS // cells_a_question(self.world))
 
     @classmethod
     def make_encoders(cls, world: World, streams: tuple[str, ...]) -> Encoders:
@@ -115,7 +119,8 @@ class OnlineRecipe(Recipe):
             raise UnsupportedError(
                 f"The conjugate encoder cannot serve a world with {obstacle}. Drop --encoder."
             )
-        return settings.encoder or "counts"
+        plain = not (obstacle or world.beyond_paths or world.traits)
+        return settings.encoder or ("conjugate" if plain else "counts")
 
     @staticmethod
     def ask(world: World, trips: Trips, seen: np.ndarray, seed: int) -> Batch:

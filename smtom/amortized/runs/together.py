@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from smtom.amortized.conjugate.choices import cells_a_question
 from smtom.amortized.networks.numerics import single_precision
 from smtom.amortized.networks.wiring import Network
 from smtom.amortized.runs.reading import Reading
@@ -11,7 +12,7 @@ from smtom.amortized.worlds.asking import ask_many
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution
 
-_CELLS = 300_000  # Questions times things times beliefs or characters. More leave the CPU's cache.
+_CELLS = 300_000  # In a batch's largest arrays. More would leave the CPU's cache.
 
 
 def attribute_together(
@@ -33,11 +34,10 @@ def attribute_together(
 
 def _groups(network: Network, agents: Sequence[Trips]) -> Iterator[list[int]]:
     """The agents' numbers in batches, from the shortest log to the longest."""
-    world, listed = network.world, network.world.listed_beliefs
-    depth = max(len(world.characters), len(listed.values) if listed else 1, 4)
+    each = cells_a_question(network.world)
     group: list[int] = []
     for number in sorted(range(len(agents)), key=lambda number: len(agents[number])):
-        cells = (len(group) + 1) * len(agents[number]) * len(world.places.things) * depth
+        cells = (len(group) + 1) * len(agents[number]) * each
         if group and cells > _CELLS:
             yield group
             group = []

@@ -19,6 +19,7 @@ from smtom.errors import SmtomError
 
 FAMILIES: dict[str, type["Worlds"]] = {}
 _SIDE, _METRES = 8, 150.0  # Of the random worlds' grid of streets.
+_SPARSEST = 0.2  # A concentration. Below it, closed and unwanted are too hard to tell apart.
 
 
 class Worlds(ABC):
@@ -80,7 +81,10 @@ class RandomWorlds(Worlds):
         }
 
     def world(self, rng: np.random.Generator) -> World:
-        places = _places(rng)
+        return self.around(_places(rng), rng)
+
+    def around(self, places: Places, rng: np.random.Generator) -> World:
+        """A random world that has these places."""
         count = round(_log_uniform(rng, 0.7, 8))
         strength, variety = _log_uniform(rng, 0.4, 4), rng.uniform(0, 1.2)
         characters = {f"c{n}": _character(places, rng, strength, variety) for n in range(count)}
@@ -114,7 +118,7 @@ def _character(
     places: Places, rng: np.random.Generator, strength: float, variety: float
 ) -> Character:
     def concentrations(names: tuple[str, ...]) -> dict[str, float]:
-        drawn = (strength * rng.lognormal(0, variety, len(names))).clip(0.1, 50)
+        drawn = (strength * rng.lognormal(0, variety, len(names))).clip(_SPARSEST, 50)
         return dict(zip(names, drawn.tolist(), strict=True))
 
     return Character(

@@ -1,14 +1,14 @@
 """The `many-worlds` recipe: the conjugate encoder, trained on a new world every few steps."""
 
+from functools import cache
 from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from smtom.amortized.conjugate.choices import obstacle_to_conjugate
-from smtom.amortized.conjugate.encoders import ConjugateEncoders
-from smtom.amortized.networks.batches import Batch, Prefixes, Targets, moved
+from smtom.amortized.networks.batches import Batch, Targets, moved
 from smtom.amortized.networks.encoders import Encoders
 from smtom.amortized.networks.familiarity import Trust
 from smtom.amortized.networks.goal_heads import RuleHead
@@ -17,8 +17,9 @@ from smtom.amortized.recipes.online import LAYOUTS, OnlineRecipe
 from smtom.amortized.recipes.online_losses import further_losses
 from smtom.amortized.settings import Settings
 from smtom.amortized.worlds.asking import ask_many, mind_batch
-from smtom.amortized.worlds.families import family_named
-from smtom.amortized.worlds.trust import DOUBTED_TASTES, WorldsTrust
+from smtom.amortized.worlds.encoders import MindEncoders
+from smtom.amortized.worlds.families import Worlds, family_named
+from smtom.amortized.worlds.trust import DOUBTED_TASTES
 from smtom.bdi.logs import Trips
 from smtom.bdi.simulate import Draws, draw
 from smtom.bdi.world import World
@@ -43,6 +44,7 @@ class ManyWorlds(OnlineRecipe):
     knows = "the earlier trips, by a network trained on other worlds; the planner weighs the prefix"
     presets: ClassVar[dict[str, int]] = {"default": 720, "long": 3600}
     defaults: ClassVar[dict[str, Any]] = OnlineRecipe.defaults | {
+        "learning_rate": 8e-3,
         "steps": presets["default"],
         "worlds": "random",
     }
@@ -63,7 +65,7 @@ class ManyWorlds(OnlineRecipe):
     def encoders_for(cls, world: World, streams: tuple[str, ...], settings: Settings) -> Encoders:
         if obstacle := _obstacle(world):
             raise _not_taken(obstacle)
-        return _Encoders(world, streams, _PlannersEvidence(), len(world.places))
+        return MindEncoders(world, streams)
 
     @classmethod
     def encoder_for(cls, world: World, settings: Settings) -> str | None:
@@ -150,9 +152,14 @@ def require_taken(world: World, settings: Settings) -> None:
     """Refuse a world that a run for many worlds cannot answer for, and name the cause."""
     if obstacle := _obstacle(world):
         raise _not_taken(obstacle)
-    for role, kinds in family_named(settings.worlds or "").kinds().items():
+    for role, kinds in _kinds(type(family_named(settings.worlds or ""))).items():
         if type(part := getattr(world, role)) not in kinds:
             raise _not_taken(f"the {role} {part.kind!r}, which its training never had")
+
+
+@cache
+def _kinds(family: type[Worlds]) -> dict[str, set[type]]:
+    return family().kinds()
 
 
 def _obstacle(world: World) -> str | None:
@@ -172,18 +179,3 @@ def _not_taken(cause: str) -> UnsupportedError:
         f"A run for many worlds cannot take this one, which has {cause}. Ask the posterior, or "
         "train a run for this world with `amortize`."
     )
-
-
-class _PlannersEvidence(nn.Module):
-    def forward(self, prefixes: Prefixes) -> Tensor:
-        return cast(Tensor, prefixes.evidence)
-
-
-class _Encoders(ConjugateEncoders):
-    """z is the evidence itself."""
-
-    def make_evidence(self, places: int) -> nn.Module:
-        return nn.Identity()
-
-    def make_trust(self, world: World) -> Trust:
-        return WorldsTrust(self.histories)

@@ -12,7 +12,7 @@ from smtom.amortized.networks.familiarity import Trust, after_unfinished, length
 from smtom.amortized.networks.prior import prior_minds
 from smtom.bdi.world import World
 
-DOUBTED_TASTES = 0.002  # The share of ordinary questions whose first estimate is called unsettled.
+DOUBTED_TASTES = 0.02  # The share of ordinary questions whose first estimate is called unsettled.
 
 
 class WorldsTrust(Trust):

@@ -88,6 +88,7 @@ class Weighing:
         self._world, self._trips = world, trips
         fast = engine != "general" and objection_to_fast(world, trips) is None
         self._listed = beliefs_of(world, draws) if fast and world.listed_beliefs else None
+        self._forward: Forward | None = None
 
     def needs_beliefs(self, mind: Facts) -> bool:
         """Whether beliefs are too many to sum over, so that they must be drawn with the mind."""
@@ -97,15 +98,25 @@ class Weighing:
         trial.enter(self._trips, 0)
         return bool(trial.drawn)
 
+    def onward(self, trip: int) -> tuple[Minds, Tensor] | None:
+        """As `before`, for the last call's minds and the next trip; None if that saves no work."""
+        if self._forward is None:
+            return None
+        self._forward.observe(self._trips, trip - 1)
+        return self._entered(self._forward, trip)
+
+    def _entered(self, forward: Forward, trip: int) -> tuple[Minds, Tensor]:
+        log_likelihood = sum(forward.log_likelihood, torch.zeros((), dtype=torch.float64))
+        forward.enter(self._trips, trip)
+        return Minds(forward.facts, forward.log_share.exp()), log_likelihood
+
     def before(self, trip: int, mind: Facts, sampled: Mapping[str, Tensor]) -> tuple[Minds, Tensor]:
         """The minds before a trip, each draw weighing one, and [draw] their log-likelihood."""
         world, trips, beliefs = self._world, self._trips, self._listed
-        log_likelihood = torch.zeros((), dtype=torch.float64)
         if not isinstance(beliefs, SummedBeliefs):
-            forward = Forward(world, mind, sampled).through(trips, range(trip))
-            log_likelihood = sum(forward.log_likelihood, log_likelihood)
-            forward.enter(trips, trip)
-            return Minds(forward.facts, forward.log_share.exp()), log_likelihood
+            self._forward = Forward(world, mind, sampled).through(trips, range(trip))
+            return self._entered(self._forward, trip)
+        log_likelihood = torch.zeros((), dtype=torch.float64)
         if trip:
             beliefs.condition(trips, trip)
             log_likelihood, beliefs.log_share = beliefs.evaluate(mind["desire"])
