@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: run quick test lint docs install
+.PHONY: run quick test lint docs install pretrained
 
 # The main job. ARGS goes to both commands, as in: make run ARGS="--graph campus.graphml"
 run: install
@@ -25,6 +25,12 @@ lint: .venv/.test-ready
 
 docs: .venv/.test-ready
 	$(BIN)/mkdocs build
+
+# The weights behind `--run pretrained`. They take about three CPU minutes.
+pretrained: install
+	$(BIN)/python cli.py amortize --worlds random --no-score --overwrite --out runs/pretrained
+	cp runs/pretrained/run.json runs/pretrained/training.json runs/pretrained/weights.safetensors \
+		smtom/amortized/pretrained
 
 install: .venv/.ready
 
