@@ -122,7 +122,8 @@ def _every_split(
 
 
 def _top1(rows: pd.DataFrame, title: str) -> str:
-    grid = tables.score_grid(rows, ["top1"])
+    has_room = rows["reveal"].nunique() == 1 and "mean_top10" in set(rows["metric"])
+    grid = tables.score_grid(rows, ["top1", *(tables.RANKS if has_room else ())])
     for column in grid.columns[1:]:  # Without the signs, four reveals fit beside a long name.
         grid[column] = grid[column].str.replace("%", "")
     return _titled(f"Goal accuracy on {title}, %", grid)

@@ -122,8 +122,8 @@ class Division:
             hours = np.concatenate([trips.covariates.get("time", [np.nan]) for trips in scored])
             if early := int((hours < 24 * np.datetime64(max(days)).astype(int)).sum()):
                 notes.append(
-                    f"{early:,} of them were made before {max(days)}, the last day learned from, "
-                    "so these are not scores of a forecast. For those, fit with --hold-from DATE."
+                    f"{early:,} scored trips were made before {max(days)}, the last day learned "
+                    "from. To score a forecast, fit with --hold-from DATE."
                 )
         if is_unlabelled(log) and self.taught(split) is None:
             notes.append(

@@ -124,7 +124,7 @@ def test_hold_from_learns_from_nobodys_later_trips():
     assert len(notes) == 1
     assert notes[0].startswith("Scored in log: 39 trips by 6 agents, from 2024-05-08 on.")
     notes = scores(counted(smtom.without_last(log, 0.3)), {"log": log}).attrs["notes"]
-    assert notes[-1].startswith("9 of them were made before 2024-06-07")
+    assert notes[-1].startswith("9 scored trips were made before 2024-06-07")
 
 
 @pytest.mark.parametrize(
