@@ -50,7 +50,7 @@ function mapPanel(panel, data) {
     const dot = (kind, { x, y }, r) => add(layer, "circle", { class: kind, cx: x, cy: y, r });
     const line = (kind, points) => add(layer, "polyline", { class: kind, points: points.map(({ x, y }) => [x, y]).join(" ") });
     const shares = side.shares ?? data.places.map(() => 0);
-    const largest = data.grid ? Math.max(0.09 * size, 0.7 * data.grid.step * scale) : 0.09 * size;
+    const largest = data.grid ? Math.max(0.09 * size, 0.7 * data.grid.step * scale) : (aim === "closed" ? 0.05 : 0.09) * size;
     const circles = data.things.map(({ at }, thing) => ({ ...(at ? pixel(at) : NOWHERE), r: largest * Math.sqrt((shares[thing] ?? 0) / 1000) }));
     const points = (nodes) => nodes.map((node) => data.nodes[node]).filter(Boolean).map(pixel);
     const [path, walked] = [points(trip.path), points(trip.path.slice(0, seen))];
