@@ -33,7 +33,7 @@ def draw_map(axes: Axes, world: World, *, names: bool = True, legend: bool = Tru
     if places.table:
         draw_grid(axes, places.table, int(places.table.starts[0]))
         return
-    _draw_streets(axes, world)
+    draw_streets(axes, world)
     listed = [members[members != places.elsewhere] for members in places.members]
     by_category = not places.areas or np.count_nonzero([*map(len, listed)]) > 1
     shades = np.array([*map(colour, places.category if by_category else _apart(at, len(places)))])
@@ -102,7 +102,7 @@ def draw_trip(
         origin = world.streets.to_metres(np.zeros(2))
         draw_grid(axes, table, int(path[seen - 1]), truth, origin.tolist())
     else:
-        _draw_streets(axes, world, shut)
+        draw_streets(axes, world, shut)
     axes.scatter(x, y, s=1200 * shares, color=shade, alpha=0.25)
     axes.scatter(x, y, s=6, color=GREY)
     axes.plot(*metres[path[seen - 1 :]].T, color=GREY, linestyle=":")
@@ -128,8 +128,8 @@ def draw_trip(
         axes.text(0.5, 0, text, transform=axes.transAxes, size=8.5, ha="center", va="top")
     labels = {thing: text for thing, text in labels.items() if not np.isnan(at[thing, 0])}
     if not table:
-        _frame(axes, np.vstack([at[[*labels, *in_view]], metres[path], metres[list(onward)]]))
-    _label_beside(axes, [(at[thing], text) for thing, text in labels.items()])
+        frame(axes, np.vstack([at[[*labels, *in_view]], metres[path], metres[list(onward)]]))
+    label_beside(axes, [(at[thing], text) for thing, text in labels.items()])
 
 
 def really_closed(trips: Trips, index: int) -> list[int]:
@@ -176,7 +176,8 @@ def _apart(at: np.ndarray, count: int) -> list[int]:
     return numbers
 
 
-def _draw_streets(axes: Axes, world: World, shut: Sequence[int] = ()) -> None:
+def draw_streets(axes: Axes, world: World, shut: Sequence[int] = ()) -> None:
+    """Draw the streets, and the barriers, of which those that are shut are red."""
     metres = world.streets.metres
     ends = metres[street_ends(world.streets)]
     lines = np.pad(ends, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, 2)
@@ -188,7 +189,7 @@ def _draw_streets(axes: Axes, world: World, shut: Sequence[int] = ()) -> None:
     axes.set_axis_off()
 
 
-def _frame(axes: Axes, points: np.ndarray) -> None:
+def frame(axes: Axes, points: np.ndarray) -> None:
     """Show these points [point, 2], with a margin, in a box that is not too narrow."""
     points = points[~np.isnan(points[:, 0])]
     if not len(points):
@@ -200,7 +201,7 @@ def _frame(axes: Axes, points: np.ndarray) -> None:
     axes.set(xlim=east, ylim=north)
 
 
-def _label_beside(axes: Axes, labels: Sequence[tuple[np.ndarray, str]]) -> None:
+def label_beside(axes: Axes, labels: Sequence[tuple[np.ndarray, str]]) -> None:
     """Write each text beside the nearer side of the map, with a line to its point."""
     middle, (south, north) = np.mean(axes.get_xlim()), axes.get_ylim()
     from_north = sorted(labels, key=lambda label: -label[0][1])
