@@ -32,6 +32,8 @@ nav:
   - smtom: index.md
   - Tutorials:
       - tutorials/one-agent.md
+      - tutorials/grid.md
+      - tutorials/own-task.md
       - tutorials/own-assumption.md
       - tutorials/gps-traces.md
   - Guides:

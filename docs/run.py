@@ -24,7 +24,17 @@ from smtom.cli import main
 
 DOCS = Path(__file__).resolve().parent
 ROOT = DOCS.parent
-_GUIDES = ("assumptions", "compare", "draws", "model", "reports", "scores", "whatif", "worlds")
+_GUIDES = (
+    "assumptions",
+    "compare",
+    "draws",
+    "model",
+    "reports",
+    "scores",
+    "tasks",
+    "whatif",
+    "worlds",
+)
 PAGES = [
     ROOT / "README.md",
     *sorted([*DOCS.glob("tutorials/*.md"), *DOCS.glob("how-to/*.md")]),
