@@ -21,6 +21,7 @@ WORLDS = {
     "only red": {"2": "r"},
     "only dark": {"1": "d"},
 }
+METRICS = ["mean_log_loss", "mean_kl_to_posterior", "closed_brier", "closed_mae_to_posterior"]
 
 
 def hidden_keys():
@@ -48,9 +49,9 @@ def main(out, steps, agents):
     ]
     logs = smtom.simulate(world, agents=agents, seed=1, splits=["test_new_agent"])
     comparison = smtom.compare(runs, logs, posterior=smtom.Posterior(world, particles=200))
-    scores = comparison.tables["rows"]
-    print(scores[scores.reveal.isna()].round(4).to_string())
-    print(comparison.tables["differences"].round(4).to_string())
+    for table in (comparison.tables["rows"], comparison.tables["differences"]):
+        shown = table[table.metric.isin(METRICS)].drop(columns=["split", "reveal"])
+        print(shown.round(4).to_string(index=False))
 
 
 if __name__ == "__main__":
