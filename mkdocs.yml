@@ -56,6 +56,7 @@ nav:
   - Background:
       - model.md
       - mathematics.md
+      - network-design.md
       - results.md
       - experiments.md
       - performance.md

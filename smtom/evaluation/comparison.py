@@ -207,6 +207,11 @@ def _notes(runs: Mapping[str, Run], logs: Mapping[str, Log], rows: pd.DataFrame)
             "are outside the prior, so the posterior is neither a bound nor calibrated there."
         )
     for name, run in runs.items():
+        if run.settings.worlds is not None:
+            notes.append(
+                f"{name} was trained on other worlds, and infers the mind alone. The planner "
+                "weighs each prefix for it, exactly."
+            )
         if run.settings.tuned:
             notes.append(f"{name}: {NO_BOUND}")
         if run.settings.recipe_class.sees_later_trips and run.network.streams:

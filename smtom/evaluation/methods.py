@@ -21,6 +21,7 @@ _FACETS: tuple[Callable[[Run], str], ...] = (
     lambda run: run.settings.recipe,
     lambda run: f"version {run.settings.version}",
     lambda run: f"{run.settings.head} head",
+    lambda run: f"{encoder} encoder" if (encoder := run.settings.encoder) else "",
     lambda run: f"{run.settings.loss} loss",
     lambda run: (
         f"{steps} steps" if (steps := run.settings.steps) else f"{run.settings.epochs} epochs"
