@@ -47,7 +47,7 @@ def json_rows(path: Path) -> list[Any]:
                 "pandas.json_normalize, with columns for time, lat and lon in degrees."
             )
         features = [content] if content.get("type") == "Feature" else content["features"]
-        shapes = [shape(one["geometry"]) if one.get("geometry") else None for one in features]
+        shapes = [_shape_of(one, f"{path}, feature {n}") for n, one in enumerate(features)]
         if content.get("crs"):  # GeoJSON of before 2016 may name one, and QGIS still writes it.
             crs = content["crs"]["properties"]["name"]
             project = Transformer.from_crs(crs, "epsg:4326", always_xy=True).transform
@@ -58,7 +58,15 @@ def json_rows(path: Path) -> list[Any]:
             # A feature's own id is often only its row number.
             rows.append(row | {"feature_id": feature["id"]} if "id" in feature else row)
     except (*_BAD_GEOMETRY, ProjError, RecursionError) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise SmtomError(
-            f"{path} cannot be read as GeoJSON ({error!r:.100}). Give a FeatureCollection."
+            f"{path} cannot be read as GeoJSON ({problem:.100}). Give a FeatureCollection."
         ) from error
     return rows
+
+
+def _shape_of(feature: dict[str, Any], where: str) -> shapely.Geometry | None:
+    try:
+        return as_shape(feature["geometry"]) if feature.get("geometry") else None
+    except SmtomError as error:
+        raise SmtomError(f"{where}: {error}") from None

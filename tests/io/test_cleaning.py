@@ -71,6 +71,14 @@ JOURNEYS = {
     "underground, and three fixes beyond": [(40, 10, 1.4), (1, 300, 12), (3, 10, 1.4)],
     "there and back by car": [(30, 30, 0), (3, 30, 12), (6, 30, 0), (3, 30, -12), (30, 30, 0)],
     "a visit, with no fix on the way": [(9, 300, 0), (1, 300, 5), (3, 300, 0), (1, 300, -5)] * 2,
+    "an outing that the receiver finds late and loses early": [
+        (99, 5, 0.1),
+        (1, 5, 60),
+        (150, 5, 1.4),
+        (140, 5, -1.4),
+        (1, 5, -70),
+        (99, 5, 0.1),
+    ],
     "a flight": [(30, 10, 0), (60, 10, 230), (30, 10, 0)],
 }
 
@@ -82,7 +90,8 @@ def test_a_real_journey_loses_no_fix(name):
 
 def test_a_remembered_position_and_a_long_excursion_are_removed():
     seconds, metres = eastwards((1800, 1, 1.4))
-    metres[:200], metres[700:1000] = [0, 900], [-3000, 0]
+    metres[:200] = 0, 900
+    metres[700:1000, 1] += 3000
     lost = np.flatnonzero(wild_fixes(seconds, metres, 10, 600))
     assert lost.tolist() == [*range(200), *range(700, 1000)]
 

@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 SHORTEST_JUMP = 10.0  # In multiples of the noise.
 OFTEN = 8  # So many zigzags are no chance.
@@ -88,29 +89,37 @@ def zigzags(seconds: np.ndarray, metres: np.ndarray, noise: float) -> np.ndarray
 
 def _jumps(seconds: np.ndarray, metres: np.ndarray, shortest: float, pause: float) -> list[_Jump]:
     steps, took = np.diff(metres, axis=0), np.diff(seconds).clip(min=1.0)
-    length, last = np.hypot(*steps.T), len(seconds) - 1
+    length = np.hypot(*steps.T)
     long = np.flatnonzero((length > shortest) & (took < pause))
     if not len(long):
         return []
-    # A speed is taken over one, two and three steps. The least is not raised by a wild fix.
-    width = min(2 * _AROUND + 1, last)
-    around = ((long - _AROUND).clip(0, last - width)[:, None] + np.arange(width))[..., None]
-    later = (around + np.arange(1, 4)).clip(max=last)
-    apart = np.linalg.norm(metres[later] - metres[around], axis=-1)
-    speed = (apart / (seconds[later] - seconds[around]).clip(min=1.0)).min(axis=-1)
-    pace = np.sort(speed)[:, int(_QUANTILE * (width - 1))]
-
+    pace = _pace(seconds, metres, long)
     is_jump = length[long] > _FASTER * pace * took[long]
     fix, pace = long[is_jump], pace[is_jump]
     fastest = np.minimum(pace + _ACCELERATION * took[fix], np.maximum(_TOP_SPEED, pace))
     possible = length[fix] <= shortest + fastest * took[fix]
-    velocity = np.vstack([[0, 0], steps / took[:, None], [0, 0]])
-    own, beside = velocity[fix + 1], velocity[[fix, fix + 2]]
+
+    around = np.stack([fix - 1, fix + 1])
+    exists, around = (around >= 0) & (around < len(steps)), around.clip(0, len(steps) - 1)
+    own, beside = steps[fix] / took[fix, None], steps[around] * (exists / took[around])[..., None]
     speeds = np.maximum(np.hypot(*own.T), np.linalg.norm(beside, axis=-1))
     steady = possible & (np.linalg.norm(beside - own, axis=-1) < 0.75 * speeds).any(axis=0)
     alike = possible & (np.hypot(*own.T) < _FASTER * np.linalg.norm(beside, axis=-1))
     columns = fix, length[fix], took[fix], pace, possible, steady, *alike
     return [*map(_Jump, *(column.tolist() for column in columns))]
+
+
+def _pace(seconds: np.ndarray, metres: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """[step] the usual m/s around some steps."""
+    # A speed is taken over one, two and three steps. The least is not raised by a wild fix.
+    speed = np.full(len(seconds) - 1, np.inf, np.float32)
+    for lag in range(1, min(4, len(seconds))):
+        apart = np.hypot(*(metres[lag:] - metres[:-lag]).T)
+        over = apart / (seconds[lag:] - seconds[:-lag]).clip(min=1.0)
+        speed[: len(over)] = np.minimum(speed[: len(over)], over)
+    width = min(2 * _AROUND + 1, len(speed))
+    windows = sliding_window_view(speed, width)[(steps - _AROUND).clip(0, len(speed) - width)]
+    return np.sort(windows)[:, int(_QUANTILE * (width - 1))]
 
 
 class _Runs:
@@ -156,37 +165,43 @@ class _Runs:
         is_driven = (out.steady and back.steady) or out.like_last or back.like_next
         if is_driven or (is_visit and (out.possible or back.possible)):
             return None
+        if self._is_journey(range(before + 1, run)):
+            # Only a short while of walking that is shifted far off, and back again, is no journey.
+            covered = extent(self._metres[out.fix + 1 : back.fix + 1])
+            if (
+                is_visit
+                or out.possible
+                or back.possible
+                or 2 * covered > min(out.metres, back.metres)
+            ):
+                return None
         direct = math.dist(self._metres[out.fix], self._metres[back.fix + 1])
-        comes_back = direct < min(out.metres, back.metres)
-        may_be_real = out.possible or back.possible or not comes_back
-        if may_be_real and self._is_journey(range(before + 1, run)):
-            return None
         took = self._seconds[back.fix + 1] - self._seconds[out.fix]
         if direct <= max(self._shortest, _FASTER * max(out.pace, back.pace) * took):
             return 0 if direct < out.metres + back.metres else None
-        return 1 if comes_back else None
+        return 1 if direct < min(out.metres, back.metres) else None
 
     def _may_begin(self, run: int) -> bool:
-        """A receiver may repeat the position that it remembers for some minutes."""
         if run == 0:
             return True
         jump = self._jumps[run - 1]
-        return not jump.like_next and self._is_stray(range(run), jump, self._pause)
+        return not jump.like_next and self._is_stray(range(run), jump)
 
     def _may_end(self, run: int) -> bool:
         if run == len(self._jumps):
             return True
         jump, after = self._jumps[run], range(run + 1, len(self._jumps) + 1)
-        return not jump.like_last and self._is_stray(after, jump, _BRIEF)
+        return not jump.like_last and self._is_stray(after, jump)
 
-    def _is_stray(self, runs: range, jump: _Jump, longest: float) -> bool:
+    def _is_stray(self, runs: range, jump: _Jump) -> bool:
         """Whether the runs at an end of the recording, beyond a jump, may be left out."""
         first, end = self.starts[runs.start], self.starts[runs.stop]
         if jump.possible:
             return end - first <= _FEW and jump.seconds <= _BRIEF and not jump.steady
-        is_brief = (
-            end - first <= _SEVERAL or self._seconds[end - 1] - self._seconds[first] < longest
-        )
+        lasted = self._seconds[end - 1] - self._seconds[first]
+        # A receiver may repeat the position that it remembers for some minutes.
+        is_stale = runs == range(1) and lasted < self._pause and extent(self._metres[first:end]) < 1
+        is_brief = end - first <= _SEVERAL or lasted < _BRIEF or is_stale
         return is_brief and len(runs) <= _MOST_RUNS and not self._is_journey(runs)
 
     def _is_journey(self, runs: range) -> bool:

@@ -93,9 +93,10 @@ def read_traces(
     listed, any_on_map, example = list_sources(sources, but), False, None
     with _spool() as spool:
         _gather(listed, how, spool, tally, by_file=by_file)
-        for (agent, _, untimed), name, fixes in spool.traces():
+        for key, name in sorted(spool.names.items()):
+            agent, _, untimed = key
             counts, where = tally.of(agent), f"{name}, agent {agent}"
-            fixes = _usable(fixes, how, counts, where, timed=not untimed)
+            fixes = _usable(spool.fixes(key), how, counts, where, timed=not untimed)
             if not len(fixes):
                 continue
             metres, example = _on_plane(streets, fixes[:, 2:4]), fixes[len(fixes) // 2, 2:4].copy()
@@ -108,7 +109,9 @@ def read_traces(
                 yield Trace(agent, name, np.full(len(seconds), np.nan), offsets, metres)
             else:
                 kept = _clean(seconds, metres, how.noise, pause, counts, where)
-                yield Trace(agent, name, seconds[kept], offsets[kept], metres[kept])
+                trace = Trace(agent, name, seconds[kept], offsets[kept], metres[kept])
+                del fixes, seconds, offsets, metres, kept  # They would stay while it is matched.
+                yield trace
     if example is None:
         raise SmtomError(_nothing_usable(tally))
     if not any_on_map:
@@ -128,14 +131,18 @@ _Key = tuple[str, str, int]  # An agent, perhaps a file, and perhaps a track wit
 
 
 class _Spool:
-    """Fixes on disk, in a file that has no name and so cannot outlive the process."""
+    """Fixes on disk, in a file that has no name and so cannot outlive the process.
+
+    Attributes:
+        names: the first source of each key.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._names = file, dict[_Key, str]()
+        self._file, self.names = file, dict[_Key, str]()
         self._parts = defaultdict[_Key, list[tuple[int, int]]](list)
 
     def add(self, key: _Key, name: str, fixes: np.ndarray) -> None:
-        self._names.setdefault(key, name)
+        self.names.setdefault(key, name)
         self._parts[key].append((self._file.tell(), fixes.nbytes))
         left = memoryview(fixes.tobytes())
         try:
@@ -147,10 +154,9 @@ class _Spool:
                 "which take 40 bytes each. Make room, or name another in the variable TMPDIR."
             ) from error
 
-    def traces(self) -> Iterator[tuple[_Key, str, np.ndarray]]:
-        """Each key in order, with the first file that had it and all of its fixes [fix, 5]."""
-        for key in sorted(self._parts):
-            yield key, self._names[key], np.concatenate([*map(self._part, self._parts[key])])
+    def fixes(self, key: _Key) -> np.ndarray:
+        """[fix, 5] all that were added under a key."""
+        return np.concatenate([*map(self._part, self._parts[key])])
 
     def _part(self, part: tuple[int, int]) -> np.ndarray:
         self._file.seek(part[0])
@@ -175,6 +181,13 @@ def _gather(
             untimed = by_file and is_track and np.isnan(fixes[:, 0]).mean() > 0.5
             spool.add((agent, one.name if by_file else "", number * untimed), one.name, fixes)
     owners.warn_if_split()
+    spellings: dict[str, str] = {}
+    for agent, _, _ in spool.names:
+        if (first := spellings.setdefault(agent.casefold().lstrip("0"), agent)) != agent:
+            warnings.warn(
+                f"{agent!r} and {first!r} count as two agents.", SmtomWarning, stacklevel=2
+            )
+            break
     _tell_of_files(listed, tally)
 
 
@@ -237,11 +250,21 @@ def _usable(
     fixes[:, :2] = in_zone(fixes[:, :2], zone_named(how.timezone), where)
     fixes = without(_TWICE, np.isnan(fixes[:, 0]))
     fixes[:, 0] = _with_seconds(fixes[:, 0])
-    if (np.diff(fixes[:, 0]) > 0).all():
-        return fixes
-    fixes = fixes[np.lexsort(fixes.T[3::-1])]
-    change = np.diff(fixes[:, [0, 2, 3]], axis=0, prepend=np.nan)
-    return without(_REPEATED, np.abs(change).sum(axis=1) == 0)
+    order, repeated = _in_order(fixes)
+    counts[_REPEATED] += int(repeated.sum())
+    return fixes[order[~repeated]]
+
+
+def _in_order(fixes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An order by time that does not depend on the rows' own, and which in it repeat the last."""
+    order = fixes[:, 0].argsort(kind="stable")
+    is_tied = np.diff(fixes[order, 0], prepend=np.nan, append=np.nan) == 0
+    tied = np.flatnonzero(is_tied[:-1] | is_tied[1:])
+    order[tied] = order[tied][np.lexsort(fixes[order[tied]].T[3::-1])]
+    repeated = np.zeros(len(order), bool)
+    same = fixes[order[tied]][:, [0, 2, 3]]
+    repeated[tied[1:]] = (same[1:] == same[:-1]).all(axis=1)
+    return order, repeated
 
 
 def _with_seconds(seconds: np.ndarray) -> np.ndarray:
