@@ -17,6 +17,9 @@ MODELS = {
     "published": {},
     "cost": {"costs": {"step": [0.25, 0.5, 1, 2]}},
     "hope": [{"beliefs": Guesses(hope=hope)} for hope in HOPES],
+    "hope and cost": [
+        {"beliefs": Guesses(hope=hope), "costs": {"step": [0.5, 1]}} for hope in HOPES
+    ],
 }
 
 

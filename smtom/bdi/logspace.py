@@ -35,8 +35,8 @@ def normalise(weights: Tensor) -> Tensor:
 
 
 def log_sum_by(logs: Tensor, group: Tensor, groups: int, *, dim: int) -> Tensor:
-    """log Σ exp(logs) within groups along an axis, given each entry's group. None is empty."""
-    if groups == len(group):
+    """log Σ exp(logs) within groups along an axis, given each entry's group; −inf if empty."""
+    if groups == len(group) and (groups == 1 or len(group.unique()) == groups):
         return logs if groups == 1 else logs.index_select(dim, group.argsort())
     logs = logs.movedim(dim, -1)
     peak = logs.new_full((*logs.shape[:-1], groups), -torch.inf)

@@ -1,7 +1,8 @@
 """Each feature of `Rational`, and each pair of them, against an observer in plain Python."""
 
 from collections import defaultdict
-from itertools import combinations
+from contextlib import suppress
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -61,7 +62,7 @@ class Ice(smtom.Task):
         return {0: "home", 3: "shop"}.get(state[0])
 
     def position(self, state):
-        return 0, state[0]
+        return 9, state[0]
 
 
 def reference(task, settings, beliefs, states, actions=None):
@@ -134,3 +135,26 @@ def test_chance_outcomes_with_the_actions_unseen(feature):
     beliefs = {"hopes": {"dry": 4, "icy": 1}, "fears": {"dry": 1, "icy": 2}}
     settings = {"failure": 5.0, **FEATURES[feature]}
     require_agreement(Ice(), settings, beliefs, [(1, 0), (1, 1), (2, 2)], by_action=False)
+
+
+def test_a_gap_sums_over_all_that_may_have_happened_in_it():
+    agent = smtom.Rational(failure=5, switch_rate=0.2, slip=0.1)
+    world = smtom.task_world(Ice(), agent, beliefs=smtom.SimplexBeliefs(parts=2, doubt=0.2))
+    fillers = [[(a, 1), (b, 2), (2, 3)] for a, b in product(range(4), repeat=2)]
+    fillers += [[(a, 1), (2, 2)] for a in range(4)] + [[(2, 1)]]
+    total = np.zeros(2)
+    for states in fillers:
+        with suppress(smtom.SmtomError):
+            seen = smtom.observe(world, [(1, 0), *states])
+            total += np.exp(seen.log_likelihood) * seen.online("truth", -1).probability.to_numpy()
+    seen = smtom.observe(world, [..., (9, 2)])
+    assert seen.log_likelihood == pytest.approx(np.log(total.sum()), abs=1e-9)
+    np.testing.assert_allclose(seen.online("truth", -1).probability, total / total.sum(), atol=1e-9)
+
+
+def test_a_trace_tells_where_a_walker_came_from():
+    world = smtom.grid_world("@.A.@", policy=smtom.Rational(beta=1))
+    # From the left, each visit to (0, 1) is followed by another with chance 1 / (1 + e²).
+    seen = smtom.observe(world, [..., (0, 1)])
+    assert np.exp(seen.log_likelihood) == pytest.approx((1 + np.exp(-2)) / 2, abs=1e-9)
+    assert seen.smoothed("position", 0).probability.tolist() == pytest.approx([1, 0])

@@ -8,18 +8,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from smtom.bdi.assumptions.planners import LONGEST_ROUTE
 from smtom.bdi.logspace import log_sum, log_sum_by, safe_log
 from smtom.bdi.tasks.graph import Graph
 from smtom.bdi.tasks.plan import Plan
 from smtom.bdi.tasks.table import GIVE_UP, STOP
+from smtom.errors import UnsupportedError
+
+_NEGLIGIBLE = -32.0  # The log of what a further step in a gap may add to the visits so far.
 
 
 class Clue(NamedTuple):
-    """What an observer sees of one step: an action, the next state, or where that is."""
+    """What an observer sees of one step: an action, the next state, or where that is.
+
+    After a gap, any number of steps may have gone unseen before it, and all are summed over.
+    """
 
     action: int | None = None
     state: int | None = None
     cell: tuple[float, float] | None = None
+    follows_gap: bool = False
 
     def allows(self, graph: Graph, edges: np.ndarray) -> np.ndarray:
         """[edge] whether each would show this."""
@@ -35,8 +43,38 @@ class Layer(NamedTuple):
     """The edges that fit one clue."""
 
     edges: np.ndarray  # [edge]
-    source: np.ndarray  # [edge] in the nodes before
+    source: np.ndarray  # [edge] in the nodes before, or in those of the gap
     target: np.ndarray  # [edge] in the nodes after
+    gap: "Gap | None" = None
+
+
+class Gap(NamedTuple):
+    """All that may happen unseen before a clue."""
+
+    nodes: np.ndarray  # [row] in rising order
+    steps: Layer  # From those nodes to them again.
+
+    @classmethod
+    def after(cls, graph: Graph, nodes: np.ndarray, worlds: np.ndarray) -> "Gap":
+        """What can follow some nodes, in some worlds [world]."""
+        while True:
+            edges, source = _edges_within(graph, nodes, worlds)
+            goes_on = graph.edge_action[edges] != STOP
+            edges, source = edges[goes_on], source[goes_on]
+            if len(wider := np.union1d(nodes, graph.target[edges])) == len(nodes):
+                return cls(nodes, Layer(edges, source, np.searchsorted(nodes, graph.target[edges])))
+            nodes = wider
+
+
+def _edges_within(
+    graph: Graph, nodes: np.ndarray, worlds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`Graph.edges_from`, with only those that are possible in some worlds [world]."""
+    edges, source = graph.edges_from(nodes)
+    if worlds.all():
+        return edges, source
+    possible = graph.likelihood[graph.target[edges]][:, worlds].any(1)
+    return edges[possible], source[possible]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,25 +84,32 @@ class Trellis:
     Attributes:
         nodes: [step][row] where it may be. It has none from the first clue that nothing fits.
         layers: [step] the edges from each step to the next.
+        first: [row] the chance of each first node's state.
     """
 
     nodes: list[np.ndarray]
     layers: list[Layer]
+    first: np.ndarray
 
     @classmethod
-    def of(cls, graph: Graph, start: int, clues: list[Clue], worlds: np.ndarray) -> "Trellis":
-        """The ways from a state, in some worlds [world]."""
-        roots = graph.roots[start, worlds]
+    def of(
+        cls, graph: Graph, start: int | None, clues: list[Clue], worlds: np.ndarray
+    ) -> "Trellis":
+        """The ways from a state, or else from any of the task's starts, in some worlds [world]."""
+        table = graph.table
+        starts = {start: 1.0}
+        if start is None:
+            starts = dict(zip(table.starts.tolist(), table.start_chances.tolist(), strict=True))
+        roots = graph.roots[list(starts)][:, worlds]
         nodes, layers = [np.unique(roots[roots >= 0])], []
         for clue in clues:
-            edges, source = graph.edges_from(nodes[-1])
+            gap = Gap.after(graph, nodes[-1], worlds) if clue.follows_gap else None
+            edges, source = _edges_within(graph, gap.nodes if gap else nodes[-1], worlds)
             fits = clue.allows(graph, edges)
-            if not worlds.all():
-                fits &= graph.likelihood[graph.target[edges]][:, worlds].any(1)
             after, target = np.unique(graph.target[edges[fits]], return_inverse=True)
             nodes.append(after)
-            layers.append(Layer(edges[fits], source[fits], target))
-        return cls(nodes, layers)
+            layers.append(Layer(edges[fits], source[fits], target, gap))
+        return cls(nodes, layers, np.array([starts[state] for state in graph.state[nodes[0]]]))
 
     @property
     def steps(self) -> int:
@@ -85,12 +130,16 @@ class Forward:
     def without_choices(self, steps: int) -> "Forward":
         """The same over some first steps, if they were no evidence of what the agent prefers."""
         nodes, layers = self.trellis.nodes[: steps + 1], self.trellis.layers[:steps]
-        return Forward(self.plan, Trellis(nodes, layers), chooses=False)
+        if any(layer.gap for layer in layers):
+            raise UnsupportedError("This needs every step of the path, and it has a gap.")
+        return Forward(self.plan, Trellis(nodes, layers, self.trellis.first), chooses=False)
 
     @cached_property
     def _log_policy(self) -> tuple[np.ndarray, Tensor]:
         """The nodes [row] at which the agent acts, and [..., aim, row, slot] how."""
-        met = np.unique(np.concatenate(self.trellis.nodes[: self.trellis.steps - 1]))
+        acting = self.trellis.steps - 1
+        unseen = [layer.gap.nodes for layer in self.trellis.layers[:acting] if layer.gap]
+        met = np.unique(np.concatenate([*self.trellis.nodes[:acting], *unseen]))
         if self._chooses:
             return met, self.plan.log_policy(met)
         return met, torch.zeros(self._graph.action[met].shape, dtype=torch.float64)
@@ -102,27 +151,56 @@ class Forward:
 
     def passed(self, first: Tensor) -> list[Tensor]:
         """`messages` from the log weights [..., aim] of the first aims."""
-        nodes, graph = self.trellis.nodes[: self.trellis.steps], self._graph
+        nodes = self.trellis.nodes[: self.trellis.steps]
         if not nodes:
             return []
-        messages = [self._arriving(first[..., None].expand(*first.shape, len(nodes[0])), nodes[0])]
-        if len(nodes) == 1:
-            return messages
-        met, log_policy = self._log_policy
-        for step, (edges, source, target) in enumerate(self.trellis.layers[: len(nodes) - 1]):
-            row = np.searchsorted(met, graph.source[edges])
-            ways = self.before_acting(messages[-1], step)[..., source]
-            ways = ways + log_policy[..., row, graph.slot[edges]]
-            ways = ways + torch.from_numpy(np.log(graph.scale[edges]))
-            merged = log_sum_by(ways, torch.from_numpy(target), len(nodes[step + 1]), dim=-1)
-            messages.append(self._arriving(merged, nodes[step + 1]))
+        at_start = first[..., None] + torch.from_numpy(np.log(self.trellis.first))
+        messages = [self._arriving(at_start, nodes[0])]
+        for step, layer in enumerate(self.trellis.layers[: len(nodes) - 1]):
+            acting = self.before_acting(messages[-1], step)
+            if layer.gap:
+                acting = self._visits(acting, nodes[step], layer.gap)
+            messages.append(self._moved(acting, layer, self._log_chances(layer), nodes[step + 1]))
         return messages
+
+    def _log_chances(self, layer: Layer) -> Tensor:
+        """[..., aim, edge]."""
+        graph, edges, (met, log_policy) = self._graph, layer.edges, self._log_policy
+        chosen = log_policy[..., np.searchsorted(met, graph.source[edges]), graph.slot[edges]]
+        return chosen + torch.from_numpy(np.log(graph.scale[edges]))
+
+    def _moved(
+        self, acting: Tensor, layer: Layer, log_chances: Tensor, after: np.ndarray
+    ) -> Tensor:
+        ways = acting[..., layer.source] + log_chances
+        merged = log_sum_by(ways, torch.from_numpy(layer.target), len(after), dim=-1)
+        return self._arriving(merged, after)
+
+    def _visits(self, acting: Tensor, nodes: np.ndarray, gap: Gap) -> Tensor:
+        """[..., aim, row] the log of how often each of a gap's nodes is acted at, from now on."""
+        rows = torch.from_numpy(np.searchsorted(gap.nodes, nodes))
+        total = latest = log_sum_by(acting, rows, len(gap.nodes), dim=-1)
+        log_chances = self._log_chances(gap.steps)
+        for _ in range(LONGEST_ROUTE):
+            latest = self._switched(
+                self._moved(latest, gap.steps, log_chances, gap.nodes), gap.nodes
+            )
+            total = log_sum(torch.stack(torch.broadcast_tensors(total, latest)), 0)
+            if (latest <= total + _NEGLIGIBLE).all():
+                return total
+        raise UnsupportedError(
+            f"Some minds may wander for over {LONGEST_ROUTE:,} steps in a gap of the path. Raise "
+            "beta, let every mind gain by ending its trip, or give the task a deadline."
+        )
 
     def before_acting(self, message: Tensor, step: int) -> Tensor:
         """A step's message, once the agent has had its chance to change goals."""
-        if step == 0 or (switching := self.plan.switching) is None:
+        return self._switched(message, self.trellis.nodes[step]) if step else message
+
+    def _switched(self, message: Tensor, nodes: np.ndarray) -> Tensor:
+        if (switching := self.plan.switching) is None:
             return message
-        stops = torch.from_numpy(self.plan.must_stop(self.trellis.nodes[step]))
+        stops = torch.from_numpy(self.plan.must_stop(nodes))
         free = message.masked_fill(stops, -torch.inf).unflatten(-2, self.plan.aims.shape)
         switched = log_sum(free.unsqueeze(-3) + safe_log(switching)[..., None, None], -4)
         switched = switched.flatten(-3, -2)

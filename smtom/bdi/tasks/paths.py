@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from smtom.bdi.maps.ids import literal
 from smtom.bdi.tasks.forward import Clue, Trellis
-from smtom.bdi.tasks.graph import knowledge_graph
+from smtom.bdi.tasks.graph import Graph, knowledge_graph
 from smtom.bdi.tasks.table import STOP, Table
 from smtom.errors import ImpossibleTripError, SmtomError
+
+_GAPS = (..., "...")  # The entries that stand for any number of unseen steps.
 
 
 class PathReader:
@@ -40,21 +43,28 @@ class PathReader:
             entry.strip() for entry in path.split("," if "," in path else None) if entry.strip()
         ]
 
-    def read(self, entries: list[Any]) -> tuple[int, list[Clue]]:
-        """A path may leave out its start if the task has only one."""
+    def read(self, entries: list[Any]) -> tuple[int | None, list[Clue]]:
+        """A path may leave out its start if the task has only one, or if it begins with a gap."""
+        start: int | None
         starts = self._table.starts
         names_start = bool(entries) and self._states.get(entries[0]) in starts.tolist()
-        if names_start or (entries and entries[0] not in self._actions):
+        if entries and entries[0] in _GAPS:
+            start = None
+        elif names_start or (entries and entries[0] not in self._actions):
             start, entries = self._start(entries[0]), entries[1:]
         elif len(starts) == 1:
             start = int(starts[0])
         else:
             raise SmtomError(
-                f"The task has {len(starts)} starts. Begin the path with one, as in "
-                f"[{self._table.names[starts[0]]}, ...]."
+                f"The task has {len(starts)} starts. Begin the path with one, such as "
+                f"{self._table.names[starts[0]]}."
             )
-        clues = [self._clue(entry) for entry in entries]
-        if Clue(STOP) in clues[:-1]:
+        clues = [
+            self._clue(entry)._replace(follows_gap=before in _GAPS)
+            for before, entry in pairwise([None, *entries])
+            if entry not in _GAPS
+        ]
+        if any(clue.action == STOP for clue in clues[:-1]):
             raise SmtomError('"stop" ends a trip, so it can only be the last entry of a path.')
         return start, clues
 
@@ -88,14 +98,14 @@ class PathReader:
             + (f"Did you mean {near[0]!r}?" if near else mend)
         )
 
-    def require_possible(self, start: int, clues: list[Clue], trellis: Trellis) -> None:
+    def require_possible(self, graph: Graph, clues: list[Clue], trellis: Trellis) -> None:
         """Refuse a path that the task does not allow, at its first such step."""
         if (steps := trellis.steps) > len(clues):
             return
-        table, graph = self._table, knowledge_graph(self._table, [start])
+        table = self._table
         if not steps:
-            raise ImpossibleTripError(f"The true world never has the state {table.names[start]}.")
-        nodes, (action, state, cell) = trellis.nodes[steps - 1], clues[steps - 1]
+            raise ImpossibleTripError("The true world never has the state where the path starts.")
+        nodes, (action, state, cell, _) = trellis.nodes[steps - 1], clues[steps - 1]
         if action is not None:
             tried = repr(table.actions[action])
         else:
@@ -113,14 +123,16 @@ class PathReader:
         """
         table = self._table
         start, clues = self.read(entries)
+        if start is None or any(clue.follows_gap for clue in clues):
+            raise SmtomError("A task's log needs every step. For a path with gaps, use `observe`.")
         graph = knowledge_graph(table, [start])
-        self.require_possible(start, clues, trellis := Trellis.of(graph, start, clues, worlds))
+        self.require_possible(graph, clues, trellis := Trellis.of(graph, start, clues, worlds))
         if all(clue.state is not None for clue in clues):
             return [start, *(clue.state or 0 for clue in clues)], False
         stops = clues[-1:] == [Clue(STOP)]
         alive, states = np.arange(len(trellis.nodes[-1])), []
         for step in reversed(range(len(clues))):
-            edges, source, target = trellis.layers[step]
+            edges, source, target, _ = trellis.layers[step]
             edges, source = edges[np.isin(target, alive)], source[np.isin(target, alive)]
             alive, reached = np.unique(source), np.unique(graph.state[graph.target[edges]])
             if len(reached) > 1:

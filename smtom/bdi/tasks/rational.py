@@ -13,6 +13,8 @@ from torch import Tensor
 from smtom.bdi.assumptions.base import parameter
 from smtom.bdi.assumptions.options import Options
 from smtom.bdi.assumptions.policy import Policy
+from smtom.bdi.tasks.aims import Aims
+from smtom.bdi.tasks.graph import certain_graph
 from smtom.bdi.tasks.listing import END
 from smtom.bdi.tasks.memo import Memo
 from smtom.bdi.tasks.numbers import Number, is_prior
@@ -142,7 +144,9 @@ class Rational(Policy):
         """Those that have no effect here, and the chances that are turned off by being zero."""
         chances = ("slip", "persistence", "switch_rate", "subgoal_rate")
         unused = [name for name in chances if getattr(self, name) == 0]
-        unused += [] if self.table.can_give_up else ["give_up"]
+        reach = Aims.of(self.table, self.has_goal, ()).within_reach.all(-1)
+        graph = certain_graph(self.table)
+        unused += ["give_up"] if reach[graph.roots >= 0][~graph.is_end].all() else []
         unused += ["costs.step"] if not is_prior(self.beta) else []  # It is the unit of value.
         return tuple(unused)
 

@@ -40,7 +40,7 @@ class TaskWalk(Walk):
         """[..., world] one for the true world."""
         return self.plan.table.as_worlds(self.facts["truth"])
 
-    def forward(self, start: int, clues: list[Clue], view: Tensor | None = None) -> Forward:
+    def forward(self, start: int | None, clues: list[Clue], view: Tensor | None = None) -> Forward:
         """The forward algorithm over what is seen of a trip from a state.
 
         With a `view` [world], the observer also sees all that the agent would in that world.

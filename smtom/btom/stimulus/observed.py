@@ -42,14 +42,15 @@ class _Variable(NamedTuple):
 
 
 class Observed:
-    """What `observe` makes of a path. Step 0 is before the first action, and step 3 after three.
+    """What `observe` makes of a path. Step 0 is the start, and step 3 is after three more entries.
 
-    `online` and `smoothed` take any of these names, and `joint` those of the first five rows.
+    `online` and `smoothed` take any of these names, and `joint` those of the first six rows.
 
     | Name | Its values | Its probability |
     |---|---|---|
     | "intention" | the goals | that it was the aim of the last action |
     | "subgoal" | cells, and "none" | that the agent has yet to pass it |
+    | "position" | cells | that the agent is there |
     | "truth" | the possible worlds | that it is the true one |
     | "listed_belief" | the names of the first beliefs | that the agent set out with it |
     | "character", or a trait such as "cost.mud" | its own | that the agent has it |
@@ -82,7 +83,7 @@ class Observed:
     @property
     def names(self) -> list[str]:
         """What can be asked about in this world."""
-        names = ["intention", "goal", *(["subgoal"] if self._aims.subgoals else [])]
+        names = ["intention", "goal", "position", *(["subgoal"] if self._aims.subgoals else [])]
         if self._table.has_world_axis:
             names += ["truth", "belief", "first_belief", "listed_belief", "closed"]
         names += ["desire"] if self.world.desires.keywords else []
@@ -305,8 +306,11 @@ class Observed:
         if name == "intention" and aims.has_goal:
             return _Variable(table.goals, aim // aims.shape[1])
         if name == "subgoal":
-            cells = [tuple(int(n) if n % 1 == 0 else n for n in cell) for cell in aims.subgoals]
-            return _Variable([NOT_ARRIVING, *cells], aim % aims.shape[1])
+            return _Variable([NOT_ARRIVING, *map(_plain, aims.subgoals)], aim % aims.shape[1])
+        if name == "position":
+            states = self._walk.plan.graph.state[self._forward.trellis.nodes[step]]
+            cells, which = np.unique(table.position[states], axis=0, return_inverse=True)
+            return _Variable([*map(_plain, cells.tolist())], torch.from_numpy(which).reshape(1, -1))
         if name == "truth":
             return _Variable(list(table.worlds), self._walk.truth.argmax(-1)[..., None, None])
         if name == "character":
@@ -336,7 +340,7 @@ class Observed:
     def _marginal(self, name: str, step: int, hindsight: bool) -> tuple[Sequence[Any], Tensor]:
         """The values of a name, and [*settings, value] their probabilities."""
         table, walk = self._table, self._walk
-        changes = name in ("subgoal", "belief", "closed")
+        changes = name in ("subgoal", "position", "belief", "closed")
         changes |= name == "intention" and walk.plan.switching is not None
         if hindsight and not changes:
             step = self.steps
@@ -372,8 +376,8 @@ class Observed:
 
     def _frame(self, name: str, steps: list[int], *, hindsight: bool) -> pd.DataFrame:
         found = [self._marginal(name, step, hindsight) for step in steps]
-        values = found[0][0]
-        columns = {"step": np.repeat(steps, len(values)), "value": [*values] * len(steps)}
+        values = [value for own, _ in found for value in own]
+        columns = {"step": np.repeat(steps, [len(own) for own, _ in found]), "value": values}
         return self._tidy(columns, torch.cat([chances for _, chances in found], -1))
 
     def _tidy(self, columns: Mapping[str, Any], chances: Tensor) -> pd.DataFrame:
@@ -390,3 +394,7 @@ class Observed:
         index = pd.MultiIndex.from_product(list(grid.values()), names=list(grid))
         index = index if len(grid) > 1 else index.get_level_values(0)
         return pd.Series(values.detach().flatten().numpy(), index, name=name)
+
+
+def _plain(cell: Sequence[float]) -> tuple[float, ...]:
+    return tuple(int(number) if number % 1 == 0 else number for number in cell)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from smtom.bdi.assumptions.starts import TaskStart
 from smtom.bdi.conditioned import before_trip, observed_mind, observed_start
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
@@ -40,7 +41,8 @@ def observe(
     Args:
         world: from `task_world`, or from `grid_world` with a policy.
         path: actions, cells or states, in any mixture. It begins with the start, unless the task
-            has only one. It need not finish: end it with "stop" to say that it did.
+            has only one. It need not finish: end it with "stop" to say that it did. An entry
+            `...` is a gap of any number of unseen steps.
         truth: the name of the true possible world. If it is left out, it is inferred.
         view: the same, for an observer who is shown only what the agent sees there, as it sees it.
         particles: how many values of the continuous traits are drawn from their prior.
@@ -62,13 +64,15 @@ def observe(
     assert world.places.table is not None
     reader = PathReader.of(world.places.table)
     start, clues = reader.read(reader.entries(path))
+    if start is None and (world.starts_are_evidence or not isinstance(world.start, TaskStart)):
+        raise UnsupportedError("Only the task's own starts can be inferred. Give the path's start.")
     with seeded("observe", seed), torch.no_grad(), on_its_own():
         minds = _hypotheses(world, _at_start(world, start, truth), particles, grid)
         walk = TaskWalk(world, minds.facts, 0)
         shown = None if view is None else torch.from_numpy(true_things(world.places, view))
         shown = None if shown is None else walk.plan.table.as_worlds(shown)
         forward = walk.forward(start, clues, shown)
-        reader.require_possible(start, clues, forward.trellis)
+        reader.require_possible(walk.plan.graph, clues, forward.trellis)
         return Observed(minds, walk, forward, shares_view=view is not None)
 
 
@@ -107,10 +111,12 @@ def with_settings(world: World, settings: Mapping[str, Any]) -> tuple[World, dic
     return world.replace(policy=agent.replace(**changed)), grid
 
 
-def _at_start(world: World, start: int, truth: str | None) -> Trips:
+def _at_start(world: World, start: int | None, truth: str | None) -> Trips:
     """A log of one trip that has just begun."""
     unknown = np.full(len(world.places.things), np.nan)
     things = unknown if truth is None else true_things(world.places, truth)
+    if start is None:  # Any of the task's will do, since they share one graph.
+        start = int(world.places.table.starts[0])  # type: ignore[union-attr]
     number = np.zeros(1, int)
     paths, opens = [np.array([start])], np.ones(1, bool)
     return Trips("stimulus", paths, number - 1, opens, number, number, truth=things[None])
