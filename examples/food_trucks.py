@@ -114,7 +114,9 @@ def read_ratings(folder, stimuli):
 @click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each scenario.")
 @click.option("--out", type=Path, help="The plot. By default food_trucks.png, unless that exists.")
-@click.option("--cost", type=click.FloatRange(0.1, 10), default=0.5, help="Of a step. The authors have 1.")
+@click.option(
+    "--cost", type=click.FloatRange(0.1, 10), default=0.5, help="Of a step. The authors have 1."
+)
 @click.option("--hope", type=click.FloatRange(0, 10), default=0.0, help="Raises P(a truck).")
 def main(folder, as_json, out, cost, hope):
     if folder and not (folder / "stimuli.mat").is_file():

@@ -212,3 +212,13 @@ def test_a_world_goes_to_a_worker_without_its_solutions():
     copy = pickle.loads(pickle.dumps(world))
     assert not copy.places.table.derived
     assert smtom.observe(copy, "open 1").log_likelihood == before
+
+
+def test_a_reward_cannot_count_as_both_a_goal_and_a_feature():
+    task = task_with(
+        actions=lambda self, state, world: {} if state else {"eat": 1},
+        goal=lambda self, state: "cake" if state else None,
+        features=lambda self, state, action, outcome, world: {"cake": 1},
+    )
+    with pytest.raises(SmtomError, match="count twice"):
+        smtom.task_world(task)

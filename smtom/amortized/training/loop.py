@@ -37,7 +37,7 @@ from smtom.bdi.splits import simulate
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
 from smtom.io.logs.file import read_log, write_log
-from smtom.io.worlds.file import load_world, map_beside, save_world
+from smtom.io.worlds.file import has_map_file, load_world, map_beside, save_world
 from smtom.randomness import seeded
 
 
@@ -102,7 +102,8 @@ def _begin(out: Path, world: World, settings: Settings, data: Mapping[str, Log] 
     save_world(world, out / WORLD, overwrite=True)
     for split, log in logs.items():
         write_log(log, out / f"{split}.jsonl", world, split=split)
-    names = [WORLD, map_beside(out / WORLD).name, *(f"{split}.jsonl" for split in logs)]
+    maps = [map_beside(out / WORLD).name] if has_map_file(world) else []
+    names = [WORLD, *maps, *(f"{split}.jsonl" for split in logs)]
     Config(settings, {name: digest(name, (out / name).read_bytes()) for name in names}).write(out)
 
 

@@ -197,6 +197,12 @@ class _Listing:
             ends = {state for state, _, _, has_ended in self._visits if has_ended}
             goals = (END,)
             reached = [END if state in ends else None for state in range(len(reached))]
+        features = {name for amounts in self._amounts for name, amount in amounts if amount}
+        if both := features.intersection(goals):
+            raise SmtomError(
+                f"{min(both)!r} names both a goal and a feature, so its reward would count twice. "
+                "Stopping at a goal earns its reward: remove the feature, or rename it."
+            )
         if both := set(goals) & self._worlds.keys():
             raise SmtomError(
                 f"{min(both)!r} names both a goal and a possible world. Rename one, as in "
