@@ -119,7 +119,7 @@ class OnlineRecipe(Recipe):
             raise UnsupportedError(
                 f"The conjugate encoder cannot serve a world with {obstacle}. Drop --encoder."
             )
-        plain = not (obstacle or world.beyond_paths or world.traits)
+        plain = not (obstacle or world.beyond_paths or world.traits or settings.tuned)
         return settings.encoder or ("conjugate" if plain else "counts")
 
     @staticmethod

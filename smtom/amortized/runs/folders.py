@@ -115,6 +115,10 @@ def claim(
     out: Path, world: World, settings: Settings, *, resume: bool, overwrite: bool
 ) -> Iterator[bool]:
     """Hold the lock of a folder that this run may be written to. Yields whether it begins anew."""
+    if resume and settings.encoder is None and (out / CONFIG).exists():  # It keeps its own.
+        stored = read_config(out).settings
+        if stored.recipe == settings.recipe:
+            settings = settings.model_copy(update={"encoder": stored.encoder})
     settings = as_stored(world, settings)
     ours = any((out / name).exists() for name in (CONFIG, _MARK, _LOCK))
     if out.is_file() or (out.is_dir() and any(out.iterdir()) and not ours):
@@ -156,8 +160,6 @@ def _begins_anew(
             "--resume, to train it anew."
         )
     asked = settings.model_dump() | {"version": stored.version}  # It keeps its own recipe.
-    if config.format < FORMAT:
-        asked["encoder"] = stored.encoder
     changed = [f"{name} ({was}, not {asked[name]})" for name, was in stored if was != asked[name]]
     if differences := changed + load_world(out / WORLD).differences(world):
         raise SmtomError(
