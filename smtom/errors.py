@@ -17,7 +17,17 @@ _OPTION = re.compile(
     r"(?: (?P<value>\w+=[\w-]+|\d+(?:\.\d+)?|[A-Z]+\b|[A-Z]\w+/\w+|[a-z]+(?:-[a-z]+)?(?=\W|$)))?"
 )
 _CHOICES = {"date-order", "device", "engine", "head", "preset", "question", "recipe"}
-_FLAGS = {"elsewhere", "keep-shared", "overwrite", "resume", "skip-invalid", "uncorrected", "utc"}
+_FLAGS = {
+    "elsewhere",
+    "hindsight",
+    "now",
+    "surprise",
+    "overwrite",
+    "resume",
+    "skip-invalid",
+    "uncorrected",
+    "utc",
+}
 _IN_PYTHON = {
     "correct": "Corrected(run)",
     "jobs": "Workers(jobs=...)",

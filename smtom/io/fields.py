@@ -28,7 +28,7 @@ HEADINGS = {
     "step": ("seq", "sequence"),
     "time": (
         *("timestamp", "datetime", "tracked_at", "started_at", "start_time", "time_utc"),
-        *("utc_time", "timestamp_utc", "datetime_utc", "date"),
+        *("utc_time", "timestamp_utc", "datetime_utc", "tst", "date"),
     ),
     "date": ("date_utc", "utc_date"),
     "finished": ("finished_at", "end_time"),
@@ -136,8 +136,11 @@ def as_decimal(text: str) -> str:
 
 def as_degrees(value: object, field: str) -> float:
     """A latitude or a longitude."""
+    text = as_decimal(str(value)).rstrip(" °")
+    if text.endswith(("N", "S", "E", "W")):  # As in 33.8568° S.
+        text = "-" * (text[-1] in "SW") + text[:-1].rstrip(" °")
     try:
-        degrees = float(as_decimal(str(value)))
+        degrees = float(text)
     except ValueError:
         degrees = math.nan
     if not abs(degrees) <= 180:

@@ -151,7 +151,7 @@ def test_another_datum_is_shifted_to_wgs84(read, crs):
 
 
 def test_an_unknown_datum_gets_a_warning(read):
-    with pytest.warns(SmtomWarning, match="no shift is known"):
+    with pytest.raises(SmtomError, match="No shift is known"):
         read(bend(crs="+proj=longlat +ellps=bessel"))
 
 

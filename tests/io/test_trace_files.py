@@ -3,9 +3,11 @@
 import errno
 import io
 import json
+import re
 import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -75,12 +77,23 @@ def test_a_name_is_read_in_the_encoding_that_a_late_line_shows(tmp_path):
         assert smtom.match_traces(tmp_path / "t.csv", graph=TOWN).agent_id[0] == "José"
 
 
+def test_a_hemisphere_may_be_a_letter():
+    mirrored = replace(TOWN, position=-TOWN.position)
+    beside = TABLE.assign(**{"N/S": "S", "E/W": "W"})
+    after = TABLE.assign(lat=TABLE.lat.map("{}° S".format), lon=TABLE.lon.map("{}W".format))
+    for table in (beside, after):
+        assert smtom.match_traces(table, graph=mirrored).path[0] == PATH
+
+
 def test_match_follows_a_track_without_times_and_counts_what_it_leaves_out(tmp_path):
     (path := tmp_path / "ann.gpx").write_text(GPX.replace("time>", "cmt>", 2 * len(TABLE) - 6))
     assert smtom.match_traces(path, graph=TOWN).path[0] == PATH
+    path.write_text(re.sub(r"T08:\d\d:\d\d", "T08:00:00", GPX))
+    assert smtom.match_traces(path, graph=TOWN).path[0] == PATH
+    marked = '<trkpt lat="91" lon="181"><time>0001-01-01T00:00:00Z</time></trkpt>'
     unset = '<trkpt lat="48.9" lon="2.3"><time>1970-01-01T00:00:00Z</time></trkpt>'
-    path.write_text(GPX.replace("<trkseg>", f'<trkseg><trkpt lat="" lon=""/>{unset}'))
-    with pytest.warns(SmtomWarning, match="ann: 2 without a time or a position"):
+    path.write_text(GPX.replace("<trkseg>", f'<trkseg><trkpt lat="" lon=""/>{unset}{marked}'))
+    with pytest.warns(SmtomWarning, match="ann: 3 without a time or a position"):
         assert smtom.match_traces(path, graph=TOWN).path[0] == PATH
 
 
@@ -95,6 +108,7 @@ def test_match_follows_a_track_without_times_and_counts_what_it_leaves_out(tmp_p
         ("a.xml", GPX, "holds XML"),
         ("a.json", '{"locations": []}', "Google's location history"),
         ("a.parquet", "time,lat,lon", "cannot be read as Parquet"),
+        ("a.csv", TABLE.assign(time="2024-05-06T08:00Z").to_csv(), "with their minutes"),
         ("a.csv", "time,X,Y\n", "no column called 'lat' or 'lon'"),
     ],
 )

@@ -25,6 +25,10 @@ UNITS = "units"  # The graph's attribute by which a user vouches for odd lengths
 _DEGREES = [(x, y) for x in ("lon", *HEADINGS["lon"]) for y in ("lat", *HEADINGS["lat"])]
 _IGRAPH_IDS = ("osmid", "_nx_name", "id", "name")
 _LARGE_STEP = 0.5  # A median edge that spans more than this is in metres: 50 cm, not 55 km.
+_NO_SHIFT = (
+    "No shift is known from the map's datum to WGS 84, so fixes and places may land hundreds of "
+    "metres off. Give its `crs` as an EPSG code."
+)
 _NAME_IT = 'Set the graph\'s attribute `crs` to "epsg:4326", to its projection, or to "metres".'
 
 
@@ -49,7 +53,7 @@ def from_networkx(
     _refuse_twins(graph, source)
     index = {node: number for number, node in enumerate(graph)}
     pairs = np.array([(index[u], index[v]) for u, v, _ in listed])
-    position, crs = _positions(graph, source)
+    position, crs, doubts = _positions(graph, source)
     lengths = np.array([_length(graph, *edge, source) for edge in listed])
     crs = crs or _infer_crs(position[pairs], lengths, source)
     if crs == "degrees" and not in_degrees(position):
@@ -71,7 +75,7 @@ def from_networkx(
     if not graph.is_directed():
         edges += [(v, u, length) for u, v, length in edges]
     streets = Streets.from_edges(dict(zip(names, position.tolist(), strict=True)), edges, crs=crs)
-    for text in [] if graph.graph.get(UNITS) == "checked" else unit_problems(streets):
+    for text in [] if graph.graph.get(UNITS) == "checked" else doubts + unit_problems(streets):
         if not lenient:
             raise SmtomError(
                 f"{source}: {text} If the map is right as it is, set its attribute `{UNITS}` to "
@@ -113,8 +117,8 @@ def _igraph_ids(graph: nx.Graph) -> dict[str, Hashable]:
     return {}
 
 
-def _positions(graph: nx.Graph, source: Path | str) -> tuple[np.ndarray, str | None]:
-    """[node, 2] positions, and their `crs` if the graph tells it. Degrees are WGS 84's."""
+def _positions(graph: nx.Graph, source: Path | str) -> tuple[np.ndarray, str | None, list[str]]:
+    """[node, 2] positions, their `crs` if the graph tells it, and any doubt. Degrees are WGS 84."""
     crs = _stated_crs(_lowered(graph.graph).get("crs"), source)
     defaults = graph.graph.get("node_default", {})
     nodes = [_lowered(defaults | data) for data in graph.nodes.values()]
@@ -132,8 +136,9 @@ def _positions(graph: nx.Graph, source: Path | str) -> tuple[np.ndarray, str | N
             "numbers x and y, or lon and lat."
         )
     if crs not in (None, "metres", "degrees") and CRS(crs).is_geographic:
-        return _in_wgs84(position, CRS(crs), source), "degrees"
-    return position, crs if x == "x" else "degrees"
+        shifted = _in_wgs84(position, CRS(crs))
+        return (position, "degrees", [_NO_SHIFT]) if shifted is None else (shifted, "degrees", [])
+    return position, crs if x == "x" else "degrees", []
 
 
 def _pair(given: Any) -> Any:
@@ -141,18 +146,14 @@ def _pair(given: Any) -> Any:
     return pair if isinstance(pair, tuple | list) and len(pair) == 2 else (None, None)
 
 
-def _in_wgs84(position: np.ndarray, crs: CRS, source: Path | str) -> np.ndarray:
-    """Longitudes and latitudes [node, 2] of another datum, which may lie hundreds of metres off."""
+def _in_wgs84(position: np.ndarray, crs: CRS) -> np.ndarray | None:
+    """Longitudes and latitudes [node, 2] of another datum; None if no shift from it is known."""
     # With no published shift, PROJ guesses none. That is close only for a modern datum.
     modern = crs.ellipsoid is not None and crs.ellipsoid.semi_major_metre == 6_378_137
     try:
         shift = Transformer.from_crs(crs, "epsg:4326", always_xy=True, allow_ballpark=modern)
     except ProjError:
-        _warn(
-            f"{source}: no shift is known from its datum to WGS 84, so places by lat and lon may "
-            "land hundreds of metres off. Give its `crs` as an EPSG code, or places by node."
-        )
-        return position
+        return None
     shifted = np.column_stack(shift.transform(*position.T))
     return shifted if np.isfinite(shifted).all() else position  # They are no degrees: refused next.
 

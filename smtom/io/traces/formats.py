@@ -26,12 +26,13 @@ from smtom.io.traces.cleaning import OFTEN, zigzags
 # Those that are opened in a folder.
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".gpx", ".plt", *PARQUET, *GEOJSON, *NOT_READ)
 LARGEST_GPX = 200_000_000  # Bytes. The whole of one is held in memory.
-FIELDS = ("agent", "time", "date", "finished", "lat", "lon", "geometry", "accuracy")
+FIELDS = ("agent", "time", "date", "finished", "lat", "lon", "geometry", "accuracy", "ns", "ew")
 POSITION = ("lat", "lon", "geometry")  # Places have these too.
 _LAYOUTS = [("time", "lat", "lon"), ("time", "geometry")]
 _ROWS = 50_000  # Of a table, held at a time.
 _BURST = 60  # Fixes, within which zigzags that come `OFTEN` are looked into.
 _MEASURED = re.compile("provider|accuracy|activity|dop|sat|^alt|^ele|speed|bearing|battery")
+_NO_POSITION = re.compile(r"-?999+(\.\d*)? -?999+(\.\d*)?|181(\.0*)? 91(\.0*)?")
 _PLT_HEADER = 6  # Lines.
 _PLT_EPOCH = 25_569  # Its day number for 1 January 1970.
 _NO_TIME = math.nan, math.nan
@@ -113,9 +114,13 @@ def _fixes_in(row: Row, clock: Clock) -> list[tuple[float, ...]]:
         or time is _NO_TIME
         or (isinstance(given, str) and row.keys() >= {"lat", "lon"})
     ):
-        return [(*time, *_position(row.get("lon"), row.get("lat")), accuracy)]
+        lon, lat = _position(row.get("lon"), row.get("lat"))
+        lon = -abs(lon) if row.get("ew") == "W" else lon  # Some loggers give the sign apart.
+        return [(*time, lon, -abs(lat) if row.get("ns") == "S" else lat, accuracy)]
     if (shape := as_shape(given)).is_empty:
         return [(*time, math.nan, math.nan, accuracy)]
+    if max(map(abs, shape.bounds)) > 180:
+        raise SmtomError(f"the geometry {shape.wkt:.40} is not in degrees. Export it in WGS 84.")
     points = [_position(*point) for point in shapely.get_coordinates(shape).tolist()]
     if shape.geom_type == "Point":
         return [(*time, *points[0], accuracy)]
@@ -132,15 +137,15 @@ def _fixes_in(row: Row, clock: Clock) -> list[tuple[float, ...]]:
 
 
 def _time(clock: Clock, value: Any) -> tuple[float, float]:
-    """The time of a fix. A logger that does not know it may write 0, and a date alone is none."""
-    if value is None or str(value) in ("0", "0.0"):
+    """A fix's time. A logger that has none may write 0, the year 1, or a date alone."""
+    if value is None or str(value) in ("0", "0.0") or str(value).startswith("0001-"):
         return _NO_TIME
     time = clock(value)
     return (time.seconds, time.offset) if time.has_hour else _NO_TIME
 
 
 def _position(lon: Any, lat: Any) -> tuple[float, float]:
-    if lon is None or lat is None:
+    if lon is None or lat is None or _NO_POSITION.fullmatch(f"{lon} {lat}"):
         return math.nan, math.nan
     lon, lat = as_degrees(lon, "lon"), as_degrees(lat, "lat")
     if abs(lat) > 90:

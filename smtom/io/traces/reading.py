@@ -25,8 +25,8 @@ _TWICE, _INACCURATE = "in the hour that the clocks repeat", "marked as inaccurat
 WILD = "too far from those around them"
 _FIX_COUNTS = (READ, _INCOMPLETE, _REPEATED, _TWICE, _INACCURATE, WILD)
 _CLOCK_SET = 316_051_200  # Seconds, to 7 January 1980. A clock that is not set shows less.
-_MANY_ZIGZAGS = 0.25  # Of the fixes.
-_NO_FIX, _OTHER_KIND = "it holds no fix.", "its name is not that of a trace."
+_MANY = 0.25  # Of the fixes.
+_NO_FIX, _OTHER_KIND = "it holds no trace.", "its name is not that of a trace."
 _OFTEN_NOTES = (".txt", ".json")
 _NAMED = 5  # Files in a warning.
 
@@ -178,7 +178,7 @@ def _gather(
         for number, (agent, fixes, is_track) in enumerate(_batches(one, how, tally), start=1):
             if agent is None:
                 agent = one.owner.name if by_file else owners.name(one)
-            untimed = by_file and is_track and np.isnan(fixes[:, 0]).mean() > 0.5
+            untimed = by_file and is_track and _lacks_times(fixes[:, 0])
             spool.add((agent, one.name if by_file else "", number * untimed), one.name, fixes)
     owners.warn_if_split()
     spellings: dict[str, str] = {}
@@ -189,6 +189,11 @@ def _gather(
             )
             break
     _tell_of_files(listed, tally)
+
+
+def _lacks_times(seconds: np.ndarray) -> bool:
+    """Whether most of a track's times [fix] are missing, or all are one, as planners write them."""
+    return bool((seconds >= _CLOCK_SET).mean() < 0.5 or np.ptp(seconds) == 0)
 
 
 def _tell_of_files(listed: Sequence[Listed], tally: Tally) -> None:
@@ -285,20 +290,33 @@ def _clean(
     counts: Counter[str],
     where: str,
 ) -> np.ndarray:
-    """The fixes that are not wild, one for each time. A trace that keeps jumping is refused."""
+    """The fixes that are not wild, one for each time."""
+    _refuse_several(seconds, metres, noise, where)
+    tame = np.flatnonzero(~wild_fixes(seconds, metres, noise, pause))
+    kept = tame[np.diff(seconds[tame], prepend=np.nan) != 0]
+    counts[WILD] += len(seconds) - len(tame)
+    counts[_REPEATED] += len(tame) - len(kept)
+    return kept
+
+
+def _refuse_several(seconds: np.ndarray, metres: np.ndarray, noise: float, where: str) -> None:
+    """Refuse a trace that keeps jumping, or is often in two places at once."""
     turns = len(zigzags(seconds, metres, noise))
-    if turns >= max(OFTEN, _MANY_ZIGZAGS * len(seconds)):
+    if turns >= max(OFTEN, _MANY * len(seconds)):
         raise SmtomError(
             f"{where}: the trace leaps to and fro {turns:,} times in {len(seconds):,} fixes, as "
             "several people's do together. Name the column that tells them apart with --column "
             "agent=HEADING, or give each person's files a folder. If it is one person's, with "
             "coarse positions, raise --noise."
         )
-    tame = np.flatnonzero(~wild_fixes(seconds, metres, noise, pause))
-    kept = tame[np.diff(seconds[tame], prepend=np.nan) != 0]
-    counts[WILD] += len(seconds) - len(tame)
-    counts[_REPEATED] += len(tame) - len(kept)
-    return kept
+    tied = np.flatnonzero(np.diff(seconds) == 0) + 1
+    apart = np.hypot(*(metres[tied] - metres[seconds.searchsorted(seconds[tied])]).T)
+    if (clashes := (apart > SHORTEST_JUMP * noise).sum()) >= max(OFTEN, _MANY * len(seconds)):
+        raise SmtomError(
+            f"{where}: {clashes:,} of {len(seconds):,} fixes are far from another of the "
+            "same time. Export the times with their minutes and seconds. If these are several "
+            "people, name their column with --column agent=HEADING."
+        )
 
 
 def _nothing_usable(tally: Tally) -> str:

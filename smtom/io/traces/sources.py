@@ -39,7 +39,7 @@ def list_sources(sources: Any, but: Collection[Path] = ()) -> list[Listed]:
     if hasattr(sources, "itertuples") or isinstance(sources, Mapping):
         return [Listed(sources, Path("agent"))]
     items = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-    if not all(isinstance(item, str | os.PathLike) for item in items):
+    if not (items and all(isinstance(item, str | os.PathLike) for item in items)):
         return [Listed(items, Path("agent"))]
     found: dict[Path, tuple[Path, Path]] = {}
     for given in map(Path, items):
