@@ -44,6 +44,7 @@ def hong(folder: Path, name: str) -> Data:
     )
     day = rows.start_day + (rows.weekday - rows.start_day) % 7  # Days count from each one's first.
     rows["time"] = pd.Timestamp("2010-01-04") + pd.to_timedelta(1440 * day + rows.start_min, "min")
+    rows["time"] += pd.Timedelta(hours=8 * (name == "geolife"))  # From UTC to Beijing's clock.
     rows["earlier"], rows["scored"] = rows.split != "test", False
     for _, own in rows[~rows.earlier].groupby("agent"):
         days = own.start_day.to_numpy()
@@ -86,7 +87,7 @@ def posterior(world: smtom.World, log: list) -> pd.DataFrame:
 
 def own_counts(visits: pd.DataFrame) -> pd.Series:
     """Whether each visit is to where its agent most often went from there, or else at all."""
-    right = pd.Series(0.0, visits.index)
+    right = np.zeros(len(visits))
     for _, own in visits.sort_values("time", kind="stable").groupby("agent"):
         counts: dict[object, dict[object, int]] = {None: {}}
         last = "nowhere"
@@ -96,7 +97,7 @@ def own_counts(visits: pd.DataFrame) -> pd.Series:
             for start in (last, None):
                 counts.setdefault(start, {})[place] = counts.get(start, {}).get(place, 0) + 1
             last = place
-    return 100 * right
+    return pd.Series(100 * right)
 
 
 def boosting(world: smtom.World, earlier: list, log: list) -> pd.DataFrame:

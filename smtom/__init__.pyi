@@ -37,6 +37,7 @@ from .bdi.assumptions.moments import (
 from .bdi.assumptions.options import Options as Options
 from .bdi.assumptions.policy import Policy as Policy
 from .bdi.assumptions.route_planners import KShortest as KShortest, RoutePlanner as RoutePlanner
+from .bdi.assumptions.schedules import Schedule as Schedule
 from .bdi.assumptions.sight import (
     LineOfSight as LineOfSight,
     RadiusSight as RadiusSight,
@@ -46,6 +47,7 @@ from .bdi.assumptions.starts import HomeStart as HomeStart, NodeStart as NodeSta
 from .bdi.assumptions.step_planners import StepPlanner as StepPlanner, Stepwise as Stepwise
 from .bdi.characters import Character as Character
 from .bdi.conditioned import conditioned as conditioned
+from .bdi.days import simulate_days as simulate_days
 from .bdi.facts import Earlier as Earlier
 from .bdi.held_out import trips_before as trips_before
 from .bdi.logs import Agent as Agent, Trips as Trips, without_last as without_last
@@ -80,9 +82,11 @@ from .errors import (
 )
 from .evaluation.bound import btom_bound as btom_bound, score_run as score_run
 from .evaluation.checking import check as check
+from .evaluation.closure import Closure as Closure, closure as closure
 from .evaluation.comparison import Comparison as Comparison, compare as compare
 from .evaluation.corrected import Corrected as Corrected
 from .evaluation.datasets import load_splits as load_splits, write_splits as write_splits
+from .evaluation.days import DaysComparison as DaysComparison, compare_days as compare_days
 from .evaluation.draws import (
     convergence as convergence,
     posterior_draws as posterior_draws,

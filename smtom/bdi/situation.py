@@ -5,7 +5,7 @@ for the truth of a task, which they infer where a log leaves it out.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,26 +21,49 @@ from smtom.errors import SmtomError, UnsupportedError
 
 FIRST_HOUR = 473_352.0  # Of simulated time: Monday, 1 January 2024.
 TRAIL = 4096  # The nodes of its earlier routes that an agent remembers.
-_GAP = math.log(5.0), 0.8  # The log-normal hours between simulated trips.
+_GAP = math.log(5.0), 0.8  # The log-normal hours between simulated trips, without a schedule.
 
 
 def draw_situation(world: World, trips: Sequence[Facts], opens: bool) -> Facts:
     """The situation of the trip that follows some simulated ones."""
     t, found = len(trips), dict[str, Any]()
     if "time" in world.reads:
-        gap = pyro.sample(f"gap_{t}", dist.LogNormal(*_GAP) if t else dist.Uniform(0.0, 168.0))
-        seconds = ((trips[-1]["time"] if t else FIRST_HOUR) + gap.double()).mul(3600).round()
-        found["time"] = pyro.deterministic(f"time_{t}", seconds / 3600, event_dim=0)
+        found |= _draw_time(world, trips[-1] if trips else None, t)
     for name, prior in world.covariates.items():
         found[name] = pyro.sample(f"{name}_{t}", prior).double()
     found["truth"] = draw_truth(world, t) if opens else trips[-1]["truth"]
-    if "earlier" in world.reads:
-        found["earlier"] = _simulated_earlier(world, trips)
-    if "trail" in world.reads:
-        found["trail"] = _simulated_trail(world, trips)
+    found |= recalled(world, trips[-1] if trips else None, t)
     if t and not world.decides_on_the_way:
         found["active"] = trips[-1]["goal"] < len(world.places)
     return world.facts(found)
+
+
+def _draw_time(world: World, last: Facts | None, t: int) -> dict[str, Tensor]:
+    """The `time` of a trip; and under a schedule, the agent's `trip_rates`."""
+    found = {}
+    if (schedule := world.schedule) is None:
+        gap = pyro.sample(f"gap_{t}", dist.LogNormal(*_GAP) if t else dist.Uniform(0.0, 168.0))
+        time = (FIRST_HOUR if last is None else last["time"]) + gap.double()
+    elif last is None:
+        noise = pyro.sample("trip_rates", dist.Normal(torch.zeros(25), 1.0).to_event(1)).double()
+        found["trip_rates"] = own = torch.from_numpy(schedule.own_rates(noise.numpy()))
+        share = pyro.sample(f"gap_{t}", dist.Uniform(0.0, 1.0)).double()
+        time = torch.as_tensor(schedule.first(FIRST_HOUR, share.numpy(), own.numpy()))
+    else:
+        found["trip_rates"] = own = last["trip_rates"]
+        effort = pyro.sample(f"gap_{t}", dist.Exponential(1.0)).double()
+        time = torch.as_tensor(schedule.next(last["time"].numpy(), effort.numpy(), own.numpy()))
+    return found | {"time": pyro.deterministic(f"time_{t}", (3600 * time).round() / 3600, 0)}
+
+
+def recalled(world: World, last: Facts | None, count: int) -> dict[str, Any]:
+    """`earlier` and `trail`, where they are read, after so many simulated trips and their last."""
+    found: dict[str, Any] = {}
+    if "earlier" in world.reads:
+        found["earlier"] = _simulated_earlier(world, last, _window(world, count))
+    if "trail" in world.reads:
+        found["trail"] = _simulated_trail(world, last)
+    return found
 
 
 def draw_truth(world: World, t: int) -> Tensor:
@@ -90,31 +113,51 @@ def situation_of(world: World, trips: Trips, trip: int | np.ndarray) -> Facts:
     return world.facts(found)
 
 
+def situations_of(world: World, pieces: Iterable[tuple[Trips, np.ndarray]]) -> Facts:
+    """[trip] `situation_of` some trips of each of several agents, one agent after another."""
+    each = [situation_of(world, trips, rows) for trips, rows in pieces]
+    found: dict[str, Any] = dict(each[0])
+    for name in filter(each[0].shape_of, each[0]):
+        values = [own[name] for own in each]
+        found[name] = _joined_earlier(values) if name == "earlier" else torch.cat(values)
+    return world.facts(found)
+
+
+def _joined_earlier(each: list[Earlier]) -> Earlier:
+    longest = max(own.goal.shape[-1] for own in each)
+
+    def padded(column: Tensor) -> Tensor:
+        padding = torch.nan if column.is_floating_point() else -1
+        return torch.nn.functional.pad(column, (longest - column.shape[-1], 0), value=padding)
+
+    return Earlier(*(torch.cat([*map(padded, parts)]) for parts in zip(*each, strict=True)))
+
+
 def _logged_earlier(world: World, trips: Trips, trip: int | np.ndarray) -> Earlier:
     times = trips.covariates["time"] if "time" in world.reads else np.full(len(trips), np.nan)
     count = _window(world, int(np.max(trip)))
     return Earlier.of(trips.starts, trips.goals, times, trip=trip, count=count)
 
 
-def _simulated_earlier(world: World, trips: Sequence[Facts]) -> Earlier:
-    count = _window(world, len(trips))
-    recent = [world.facts({"time": torch.tensor(math.nan)}) | trip for trip in trips[-count:]]
-    names = ("start", "goal", "time")
-    shape = np.broadcast_shapes(*(trip.only(names).shape for trip in recent))
+def _simulated_earlier(world: World, last: Facts | None, count: int) -> Earlier:
+    if last is None:
+        return Earlier.of(*torch.zeros(3, 0), trip=0, count=count)
+    last = world.facts({"time": torch.tensor(math.nan)}) | last.only(
+        ("earlier", "start", "goal", "time")
+    )
+    goal = last["goal"].masked_fill(last["goal"] == len(world.places), -1)
 
-    def column(name: str) -> Tensor:
-        values = [trip[name].expand(shape) for trip in recent]
-        return torch.stack(values, -1) if values else torch.zeros(0)
+    def shifted(column: Tensor, new: Tensor) -> Tensor:
+        parts = column.expand(*last.shape, -1), new.to(column.dtype).expand(last.shape)[..., None]
+        return torch.cat(parts, -1)[..., -count:]
 
-    start, goal, time = map(column, names)
-    goal = goal.masked_fill(goal == len(world.places), -1)
-    return Earlier.of(start, goal, time, trip=len(recent), count=count)
+    return Earlier(*map(shifted, last["earlier"], (last["start"], goal, last["time"])))
 
 
-def _simulated_trail(world: World, trips: Sequence[Facts]) -> Tensor:
-    if not trips:
+def _simulated_trail(world: World, last: Facts | None) -> Tensor:
+    if last is None:
         return torch.full((TRAIL,), -1, dtype=torch.int32)
-    last = trips[-1].only(("trail", "route", "goal"))
+    last = last.only(("trail", "route", "goal"))
     trail, route = (last[name].expand(*last.shape, -1) for name in ("trail", "route"))
     added = ((route >= 0).sum(-1) + 1) * (last["goal"] < len(world.places))
     joined = torch.nn.functional.pad(torch.cat([trail, route.int()], -1), (0, 1), value=-1)

@@ -22,6 +22,7 @@ from smtom.bdi.assumptions.moments import Moment
 from smtom.bdi.assumptions.parameters import as_tensor
 from smtom.bdi.assumptions.planners import Planner
 from smtom.bdi.assumptions.policy import Policy
+from smtom.bdi.assumptions.schedules import Schedule
 from smtom.bdi.assumptions.sight import Sight
 from smtom.bdi.assumptions.starts import Start
 from smtom.bdi.assumptions.step_planners import StepPlanner
@@ -50,8 +51,9 @@ ROLES: dict[str, type[Assumption]] = {
     "planner": Planner,
     "policy": Policy,
     "moment": Moment,
+    "schedule": Schedule,
 }
-OPTIONAL_ROLES = ("truth", "sight", "policy")
+OPTIONAL_ROLES = ("truth", "sight", "policy", "schedule")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,6 +65,7 @@ class World(Structure):
         sight: what agents see, so that they find out and change their minds.
         policy: a way to act that takes the place of `choice` and `planner`.
         learned: the record of the trips that it has learned from, which are never scored.
+        schedule: the hours at which simulated trips are made.
     """
 
     places: Places
@@ -77,6 +80,7 @@ class World(Structure):
     sight: Sight | None = None
     policy: Policy | None = None
     learned: Learned = field(default_factory=Learned)
+    schedule: Schedule | None = None
 
     def __post_init__(self) -> None:
         if not self.characters:

@@ -11,6 +11,7 @@ import click
 from smtom.cli.amortize import amortize
 from smtom.cli.bound import btom_bound
 from smtom.cli.check import check
+from smtom.cli.closure import closure
 from smtom.cli.compare import compare
 from smtom.cli.draws import draws
 from smtom.cli.fit import fit
@@ -78,6 +79,7 @@ for command in (
     amortize,
     btom_bound,
     check,
+    closure,
     compare,
     draws,
     fit,

@@ -66,4 +66,4 @@ def test_a_simulated_agent_remembers_what_its_log_shows(world, monkeypatch):
     for agent, (trips, _) in enumerate(as_draws(world, life, 3, [8]).log(world)):
         logged = situation_of(world, trips, np.arange(8))["trail"]
         assert logged.equal(torch.stack([trip["trail"].expand(3, -1)[agent] for trip in life]))
-        assert logged[-1, -1 - len(trips.paths[-2]) : -1].tolist() == trips.paths[-2].tolist()
+        assert logged[-1, -3:].tolist() == [*trips.paths[-2][-2:], -1]

@@ -13,6 +13,7 @@ from smtom.bdi.assumptions import (  # noqa: F401
     learned_routes,
     moments,
     route_planners,
+    schedules,
     sight,
     starts,
     step_planners,

@@ -27,6 +27,7 @@ from smtom.bdi.assumptions.precedents import OwnTurns, Precedents
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import normalise, safe_log
+from smtom.bdi.maps.places import Places
 from smtom.bdi.maps.streets import Streets
 from smtom.errors import SmtomError, UnsupportedError
 
@@ -174,9 +175,10 @@ class LearnedRoutes(Planner):
         stop = torch.where(at.aimless, as_tensor(self.stop_elsewhere), as_tensor(self.stop))
         stop = (at.within * torch.where(can_move, stop, 1.0))[..., None]
         patience = 1 / (1 + (at.number[:, None, None].double() / _PATIENCE) ** 4)
+        allowed = torch.cat([at.usable, at.within[..., None]], -1)
+        towards = at.towards * allowed
         own = own_total = torch.zeros(len(_OWN), dtype=torch.float64)
         if at.own is not None:
-            allowed = torch.cat([at.usable, at.within[..., None]], -1)
             turns = at.own.anywhere * allowed * patience
             turns = (1 - stop) * turns + pad(stop * turns.sum(-1, True), (roam.shape[-1], 0))
             own = torch.stack([at.own.towards * allowed, at.own.back * allowed, turns], -1)
@@ -185,8 +187,8 @@ class LearnedRoutes(Planner):
             roam=pad((1 - stop) * roam, (0, 1)),
             seek=pad((1 - stop) * seek, (0, 1)),
             stop=pad(stop, (roam.shape[-1], 0)),
-            towards=at.towards,
-            total=at.towards.sum(-1, keepdim=True),
+            towards=towards,
+            total=towards.sum(-1, keepdim=True),
             possible=(can_move | at.within)[..., None].double(),
             patience=patience,
             own=own,
@@ -350,9 +352,30 @@ class LearnedRoutes(Planner):
         others = _words(*shared_counts(keys[rare, 1:], agent[rare]))
         return self.replace(counts=counts, other_counts=others, counted_on=self._digest)
 
+    def on_fewer_streets(self, places: Places) -> Self:
+        """A copy for the same places, on the map without some edges. Their counts are dropped."""
+        old, new = self.places.streets, places.streets
+        edges = new.edges(np.column_stack([old.sources, old.targets]))[:, 0]
+        states = np.append(edges, len(new.lengths) + np.arange(len(new)))
+        options = np.where(edges >= 0, edges - new.graph.indptr[old.sources], -1)
+
+        def renumbered(words: str) -> str:
+            state, option, trips = _numbers(words).T
+            stops = option == old.exits.shape[1]
+            edge = old.exits[self._ends[1, state], np.where(stops, 0, option)]
+            turns = np.column_stack(
+                [states[state], np.where(stops, new.exits.shape[1], options[edge])]
+            )
+            kept = (turns >= 0).all(1)
+            return _words(turns[kept], trips[kept])
+
+        counts = {name: renumbered(words) for name, words in self.counts.items()}
+        others, digest = renumbered(self.other_counts), _digest(places)
+        return self.replace(counts=counts, other_counts=others, counted_on=digest)
+
     @shared_property
     def _digest(self) -> str:
-        return f"{self.places.streets.fingerprint[:12]}-{self.places.area_digest}"
+        return _digest(self.places)
 
     @shared_property
     def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -385,6 +408,10 @@ class LearnedRoutes(Planner):
             _ = self._tables
         except (ValueError, IndexError, OverflowError):
             raise SmtomError(f"The counts of routes are not as `fit` wrote them. {mend}") from None
+
+
+def _digest(places: Places) -> str:
+    return f"{places.streets.fingerprint[:12]}-{places.area_digest}"
 
 
 def _words(turns: np.ndarray, trips: np.ndarray) -> str:

@@ -9,6 +9,7 @@ from smtom.bdi.assumptions.beliefs import Catalogue
 from smtom.bdi.assumptions.choice import WithinCategory
 from smtom.bdi.assumptions.desires import DirichletDesires
 from smtom.bdi.assumptions.moments import LiveMoment
+from smtom.bdi.assumptions.schedules import Schedule
 from smtom.bdi.assumptions.sight import RadiusSight
 from smtom.bdi.assumptions.starts import NodeStart
 from smtom.bdi.assumptions.step_planners import Stepwise
@@ -24,6 +25,7 @@ KINDS: dict[str, Any] = {
     "start": NodeStart,
     "choice": WithinCategory,
     "planner": Stepwise,
+    "schedule": Schedule,
     "moment": LiveMoment,
 }
 WANDERING = 1.45  # A trip's expected steps, over those of the shortest route.

@@ -7,6 +7,7 @@ from smtom.bdi.assumptions.habits import REMEMBERED, DriftingDesires
 from smtom.bdi.assumptions.learned_routes import LearnedRoutes
 from smtom.bdi.assumptions.logit.rule import Logit
 from smtom.bdi.assumptions.moments import LiveMoment
+from smtom.bdi.assumptions.schedules import Schedule
 from smtom.bdi.assumptions.starts import HomeStart, NodeStart
 from smtom.bdi.characters import Character
 from smtom.bdi.maps.places import Places
@@ -29,6 +30,7 @@ def people_world(places: Places, *, timed: bool | None = None) -> World:
         choice=Logit(timed=timed, by_desire=True, memory=REMEMBERED, nested=nested),
         planner=LearnedRoutes(personal=True),
         moment=LiveMoment(),
+        schedule=Schedule(),
     )
 
 
@@ -43,4 +45,5 @@ def visits_world(places: Places, choice: Logit) -> World:
         choice=choice,
         planner=Direct(),
         moment=LiveMoment(),
+        schedule=Schedule(),
     )

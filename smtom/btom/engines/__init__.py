@@ -16,7 +16,7 @@ from smtom.btom.engines.evidence import (
     route_log_prob,
     trip_evidence,
 )
-from smtom.btom.engines.known import Forecast, attribute_known, forecasts, last_goals
+from smtom.btom.engines.known import Forecast, attribute_known, forecasts, last_goals, listed_draws
 from smtom.btom.engines.minds import (
     Means,
     Minds,
@@ -53,6 +53,7 @@ __all__ = [
     "has_closed_form",
     "known_agrees_on",
     "last_goals",
+    "listed_draws",
     "log_joint",
     "no_mind",
     "prefix_evidence",

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from smtom.bdi.assumptions.logit.odds import Odds, Table, Tastes
 from smtom.bdi.assumptions.logit.rule import Logit
-from smtom.bdi.facts import Earlier, Facts
+from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import log_normalise, log_sum, safe_log
-from smtom.bdi.situation import situation_of
+from smtom.bdi.situation import situations_of
 from smtom.bdi.traits import listed_values
 from smtom.bdi.world import World
 from smtom.btom.engines.enumeration import log_density
@@ -180,16 +180,9 @@ def blocks(
 
 
 def _block(world: World, pieces: Sequence[tuple[int, Trips, np.ndarray]]) -> Block:
-    each = [situation_of(world, trips, rows) for _, trips, rows in pieces]
-    joined: dict[str, Tensor | Earlier] = {}
-    for name, first in each[0].items():
-        values = [own[name] for own in each]
-        if name == "earlier":
-            joined[name] = Earlier(*map(torch.cat, zip(*values, strict=True)))
-        else:
-            joined[name] = torch.cat(values) if each[0].shape_of(name) else first
-    facts, rule = world.facts(joined), _tabulated_rule(world)
-    table = rule and rule.table(facts)[0]
+    facts = situations_of(world, ((trips, rows) for _, trips, rows in pieces))
+    rule = _tabulated_rule(world)
+    table = None if rule is None else rule.table(facts)[0]
     agent = np.concatenate([np.full(len(rows), agent) for agent, _, rows in pieces])
     number = np.concatenate([rows for _, _, rows in pieces])
     goal = np.concatenate([trips.goals[rows] for _, trips, rows in pieces])

@@ -101,12 +101,26 @@ def forecasts(world: World, log: Iterable[Trips], top: int) -> Iterator[Forecast
 def last_goals(world: World, variants: Sequence[Trips]) -> np.ndarray:
     """[variant, place] P(goal) of the last trips of some logs that differ in nothing else."""
     minds, last = ListedMinds(world), len(variants[0]) - 1
-    running = _Running(minds)
-    for block in blocks(world, variants[:1], [np.arange(last if world.mind_count > 1 else 0)]):
-        each = minds.odds(block).log_prob(torch.arange(len(block.goal)), block.goal.clamp(min=0))
-        running.around(block, each, variants)
+    weight = _after(minds, variants[0], last)
     ends = blocks(world, variants, [np.array([last])] * len(variants))
-    return torch.cat([minds.odds(block).dense().exp() @ running.after for block in ends]).numpy()
+    return torch.cat([minds.odds(block).dense().exp() @ weight for block in ends]).numpy()
+
+
+def listed_draws(world: World, log: Iterable[Trips], count: int) -> dict[str, Tensor]:
+    """[agent, draw] characters and traits, given all of each agent's trips."""
+    minds = ListedMinds(world)
+    weights = torch.stack([_after(minds, trips, len(trips)) for trips in log])
+    drawn = torch.multinomial(weights, count, replacement=True)
+    return {name: minds.facts[name][drawn] for name in ("character", *world.all_traits)}
+
+
+def _after(minds: ListedMinds, trips: Trips, count: int) -> Tensor:
+    """[mind] the weights once so many of an agent's trips are seen."""
+    running = _Running(minds)
+    for block in blocks(minds.world, [trips], [np.arange(count * (minds.world.mind_count > 1))]):
+        each = minds.odds(block).log_prob(torch.arange(len(block.goal)), block.goal.clamp(min=0))
+        running.around(block, each, [trips])
+    return running.after
 
 
 class _Running:

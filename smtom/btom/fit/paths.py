@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,10 +9,10 @@ from torch import Tensor
 
 from smtom.bdi.assumptions.options import as_options
 from smtom.bdi.assumptions.planners import NO_FACTS
-from smtom.bdi.facts import Earlier, Facts
+from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import log_sum, safe_log
-from smtom.bdi.situation import situation_of
+from smtom.bdi.situation import situation_of, situations_of
 from smtom.bdi.world import World
 from smtom.btom.engines import Choices, Latents, log_joint, route_log_prob
 from smtom.btom.fit.counted import Scored
@@ -46,21 +45,8 @@ def routes_of(world: World, batch: Sequence[Scored]) -> tuple[list[np.ndarray], 
     goals = np.concatenate([agent.trips.goals[agent.rows] for agent in batch])
     if not (names := world.planner.keywords):
         return paths, goals, NO_FACTS
-    each = [situation_of(world, agent.trips, agent.rows) for agent in batch if len(agent.rows)]
-    return paths, goals, world.facts({name: _joined([own[name] for own in each]) for name in names})
-
-
-def _joined(values: list[Any]) -> Tensor | Earlier:
-    """Facts [trip] of several agents as one. Earlier trips are padded to one length."""
-    if not isinstance(values[0], Earlier):
-        return torch.cat(values)
-    longest = max(own.goal.shape[-1] for own in values)
-
-    def padded(column: Tensor) -> Tensor:
-        padding = torch.nan if column.is_floating_point() else -1
-        return torch.nn.functional.pad(column, (longest - column.shape[-1], 0), value=padding)
-
-    return Earlier(*(torch.cat([*map(padded, parts)]) for parts in zip(*values, strict=True)))
+    pieces = ((agent.trips, agent.rows) for agent in batch if len(agent.rows))
+    return paths, goals, situations_of(world, pieces).only(names)
 
 
 def route_batches(world: World, log: Sequence[Scored]) -> list[Batch]:

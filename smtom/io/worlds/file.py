@@ -119,7 +119,7 @@ def _read(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> Wor
     format_of(file)
     tables = ["barriers", "characters", *ROLES, "learned"]
     file.table([], ["format", "map", "places", "elsewhere", "task", *tables])
-    optional = ("truth", "sight") if "task" in file.content else OPTIONAL_ROLES
+    optional = ("truth", "sight", "schedule") if "task" in file.content else OPTIONAL_ROLES
     roles = [role for role in ROLES if role in file.content or role not in optional]
     kinds = {role: _kind(file, role) for role in roles}  # A typo is named before the map is read.
     if "task" in file.content:

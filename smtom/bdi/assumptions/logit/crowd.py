@@ -38,6 +38,7 @@ class Crowd:
 
     Attributes:
         anywhere: [place] the agents who went to each.
+        usual: their mean.
     """
 
     def __init__(self, counts: Counts, places: Places) -> None:
@@ -48,6 +49,7 @@ class Crowd:
         shape = len(counts) + 1, len(places)  # The last row is for an origin with no counts.
         self._table = csr_array((np.array(agents, float), (rows, np.array(goals, int))), shape)
         self.anywhere = self._table[[self._row.get(ANYWHERE, len(counts))]].toarray()[0]
+        self.usual = float(self.anywhere.mean())
 
     def leaving(self, start: np.ndarray, origin: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The trip, place and agents [count] of the counts from one kind of origin of nodes."""

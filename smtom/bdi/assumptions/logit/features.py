@@ -51,8 +51,9 @@ def _share_at_this_hour(menu: Menu) -> np.ndarray:
     return menu.visited * (menu.went(menu.same_part_of_day) + 0.3) / (menu.visits + 1)
 
 
-def _share_from_here(menu: Menu) -> np.ndarray:
-    return menu.went(menu.recency * menu.same_start) / (menu.trips_from_here + 0.3)[menu.trip]
+def _share(weight: Callable[[Menu], np.ndarray], *needs: str) -> Feature:
+    """The share of the earlier trips that went to a place, each with a weight."""
+    return Feature(lambda m: m.went(own := weight(m)) / (m.total(own) + 0.3)[m.trip], needs)
 
 
 def _again_today(menu: Menu) -> np.ndarray:
@@ -65,10 +66,11 @@ FEATURES = {
     "visited": Feature(lambda m: m.visited),
     "visited_by_experience": _if_visited(lambda m: np.log1p(m.experience)),
     "visited_by_novelty": _if_visited(lambda m: m.novelty),
-    "visited_by_familiar_start": _if_visited(lambda m: np.log1p(m.trips_from_here)),
+    "visited_by_familiar_start": _if_visited(lambda m: np.log1p(m.total(m.recency * m.same_start))),
     # How often and how lately it has been there.
     "visits": Feature(lambda m: np.log(m.visits.clip(min=1))),
     "recent": _tally(lambda m: np.exp(-m.age / 8)),
+    "recent_share": _share(lambda m: np.exp(-m.age / 10)),
     "recent_days": _tally(lambda m: np.exp(-m.hours_ago / 336), TIME),
     "time_since": Feature(lambda m: m.visited * np.log((m.hours_since + 1) / 100), (TIME,)),
     "just_now": Feature(lambda m: np.exp(-m.hours_since / 6), (TIME,)),
@@ -84,7 +86,11 @@ FEATURES = {
     "same_start": _habit(lambda m: m.same_start),
     "same_start_and_hour": _habit(lambda m: m.same_start * m.same_part_of_day, TIME),
     "same_start_and_gap": _habit(lambda m: m.same_start * m.same_gap, TIME),
-    "share_from_here": Feature(_share_from_here),
+    "share_from_here": _share(lambda m: m.recency * m.same_start),
+    "share_from_here_and_gap": _share(lambda m: m.recency * m.same_start * m.same_gap, TIME),
+    "share_from_here_and_hour": _share(
+        lambda m: m.recency * m.same_start * m.same_part_of_day, TIME
+    ),
     # Where it is, and has just been.
     "stay": Feature(lambda m: m.is_here, (NO_MAP,)),
     "stay_by_gap": Feature(lambda m: m.is_here * m.gap[m.trip], (NO_MAP, TIME)),
@@ -104,6 +110,10 @@ FEATURES = {
     "crowd_from_near": Feature(lambda m: np.log1p(m.crowd("near")), (POSITIONS,)),
     "crowd_from_district": Feature(lambda m: np.log1p(m.crowd("district")), (POSITIONS,)),
     "elsewhere": Feature(lambda m: m.is_elsewhere, (ELSEWHERE,)),
+    "elsewhere_at_this_hour": Feature(
+        lambda m: m.is_elsewhere * np.log1p(10 * m.went(m.recency * m.same_part_of_day)),
+        (ELSEWHERE, TIME),
+    ),
     "elsewhere_again": Feature(lambda m: m.is_elsewhere * m.is_here, (ELSEWHERE,)),
 }
 POPULARITY = "popularity"  # Like an attribute of places, it is the same for every trip.

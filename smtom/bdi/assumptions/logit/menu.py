@@ -93,6 +93,10 @@ class Menu:
         """[entry] the same over those that began there."""
         return self._tally(self._left, weight)
 
+    def total(self, weight: np.ndarray) -> np.ndarray:
+        """[trip] the sum of weights [memory] over all of its earlier trips."""
+        return np.bincount(self._owner, weight, len(self.start))
+
     def crowd(self, origin: str) -> np.ndarray:
         """[entry] the agents who went to the place from the start's own place, or its square."""
         trip, place, agents = self._leaving[origin]
@@ -191,11 +195,6 @@ class Menu:
         return np.exp(-_USUAL_GAP * np.exp(self.gap))
 
     @cached_property
-    def trips_from_here(self) -> np.ndarray:
-        """[trip] the memories that began here, each by its recency."""
-        return np.bincount(self._owner, self.recency * self.same_start, len(self.start))
-
-    @cached_property
     def experience(self) -> np.ndarray:
         """[trip] the number of memories."""
         return np.bincount(self._owner, minlength=len(self.start))
@@ -262,8 +261,11 @@ class Menu:
 
     @cached_property
     def popularity(self) -> np.ndarray:
-        """[entry] log(1 + the agents who went to the place)."""
-        return np.log1p(self._crowd.anywhere[self.place])
+        """[entry] the log of 1 + the agents who went to the place, over its mean for all places.
+
+        So the odds of returning stay the same when more agents are counted.
+        """
+        return np.log1p(self._crowd.anywhere[self.place]) - np.log1p(self._crowd.usual)
 
     # What holds for each trip and zone.
 
