@@ -142,8 +142,8 @@ def _scores(hits: np.ndarray, loss: np.ndarray) -> pd.DataFrame:
 @click.argument("folder", type=options.FOLDER)
 @click.option("--memory", default=512, help="How many earlier visits are remembered.")
 @click.option("--hidden", default=0, help="The width of an MLP on the features.")
-@click.option("--save", type=options.NEW_FILE, help="Write the fitted world here.")
-def main(data: str, folder: Path, memory: int, hidden: int, save: Path | None) -> None:
+@click.option("--days", default=0, help="Also set so many synthetic days beside the real ones.")
+def main(data: str, folder: Path, memory: int, hidden: int, days: int) -> None:
     visits, places = load(data, folder)
     world = smtom.world_of_visits(visits, places, elsewhere=data in STEMS, hidden=hidden)
     world = world.replace(choice=world.choice.replace(memory=memory))
@@ -155,8 +155,6 @@ def main(data: str, folder: Path, memory: int, hidden: int, save: Path | None) -
         f"{len(visits):,} visits to {len(world.places):,} places were read, fitted and scored in "
         f"{time.process_time():.0f} CPU s and {memory_used:.1f} GB."
     )
-    if save:
-        smtom.save_world(world, save, overwrite=True)
     others = {"own counts": pd.DataFrame({"top-1": own_counts(visits)})}
     if data == "edinburgh":
         others["boosting"] = boosting(world, list(earlier), log)
@@ -173,6 +171,9 @@ def main(data: str, folder: Path, memory: int, hidden: int, save: Path | None) -
         cells = [_interval(one[column][kept].to_numpy(), agents, column) for column in rows[0][2:]]
         rows.append([name, f"{kept.sum():,}", *cells])
     print_table(rows)
+    if days:
+        synthetic = smtom.simulate_days(world, days, agents=len(log))
+        click.echo(smtom.compare_days(world, synthetic, earlier, days=days).table.round(2))
 
 
 def _interval(values: np.ndarray, agents: np.ndarray, column: str) -> str:

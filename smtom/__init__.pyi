@@ -20,6 +20,7 @@ from .bdi.assumptions.choice import (
     Proportional as Proportional,
     WithinCategory as WithinCategory,
 )
+from .bdi.assumptions.counting import shared_counts as shared_counts
 from .bdi.assumptions.desires import (
     Desires as Desires,
     DirichletDesires as DirichletDesires,

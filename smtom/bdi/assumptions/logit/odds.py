@@ -187,8 +187,8 @@ def _over(utility: Tensor, nesting: Tensor) -> Tensor:
 
 
 def _product(features: Tensor, coefficients: Tensor) -> Tensor:
-    """In the features' own precision, which `fit` lowers to save memory."""
-    return (features @ coefficients.to(features.dtype)).double()
+    """In double precision, though `fit` keeps the features in single to save memory."""
+    return features.double() @ coefficients
 
 
 def _largest(values: Tensor, group: Tensor, groups: int) -> Tensor:
