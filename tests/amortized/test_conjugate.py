@@ -83,6 +83,14 @@ def test_the_untrained_guide_is_already_a_good_proposal(name):
     assert ours > max(0.4, 1.5 * theirs)
 
 
+def test_a_weighted_loss_leaves_the_first_chances_of_closure_as_they_are(world):
+    trips = draw(world, 1, [4]).log(world)[0].trips
+    network = new_network(world, smtom.Settings.choose(loss="weighted"))
+    network.closed_weight.fill_(5)
+    found = smtom.Run(None, network, [])(trips, trips.seen([1]))
+    np.testing.assert_allclose(found.closed, estimate(world, trips).closed[0], atol=0.01)
+
+
 def test_a_world_that_it_cannot_serve_is_refused_by_name(tmp_path):
     world = tiny_world(beliefs=tiny_world().beliefs.replace(switch_rate=0.1))
     with pytest.raises(smtom.UnsupportedError, match="beliefs that change within a spell"):

@@ -16,6 +16,8 @@ from smtom.bdi.world import World
 class ConjugateEncoders(Encoders):
     """A stream has some numbers for each thing: the first estimate, and a learned embedding."""
 
+    starts_calibrated = True
+
     def __init__(
         self, world: World, streams: tuple[str, ...], prefixes: nn.Module, prefix_width: int
     ) -> None:

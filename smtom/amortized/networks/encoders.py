@@ -25,10 +25,12 @@ class Encoders(nn.Module, ABC):
     Attributes:
         prefix_width: the size of z, the prefix's embedding.
         history_width: the size of each embedding of history.
+        starts_calibrated: whether the belief head gives true chances before any training.
     """
 
     prefix_width: int
     history_width: int
+    starts_calibrated = False
 
     @abstractmethod
     def prefix(self, prefixes: Prefixes) -> Tensor:

@@ -166,9 +166,14 @@ class Network(nn.Module):
         def read(streams: tuple[str, ...]) -> Tensor:
             return torch.cat([z[name] for name in streams], -1)
 
+        belief = None
+        if self.belief_head:
+            belief = self.sharpening(self.belief_head(read(self.belief_from)))
+            if self.encoders.starts_calibrated:  # So it starts where a weighted loss would take it.
+                belief = belief - self.closed_weight.log()
         return (
             self.desire_head(read(self.desire_from)) if self.desire_head else None,
-            self.sharpening(self.belief_head(read(self.belief_from))) if self.belief_head else None,
+            belief,
             read(self.bypass) if self.bypass else None,
         )
 
