@@ -60,6 +60,9 @@ def without_moment(
             likelihood(path, cuts, live) - likelihood(path, cuts, world.moment)
             for path, cuts in zip(paths, seen, strict=True)
         ]
-    ratio = torch.stack(ratios).nan_to_num(-torch.inf, -torch.inf, -torch.inf)  # Both are zero.
-    scaled = (torch.tensor(goal).log() + ratio).softmax(-1).numpy()
-    return np.where(np.isnan(scaled), goal, scaled)
+    ratio = torch.stack(ratios).numpy()
+    possible = np.isfinite(ratio)  # What a network gives an impossible goal is left as it is.
+    ratio = np.where(possible, ratio, -np.inf)
+    scaled = goal * np.exp(ratio - np.nan_to_num(ratio.max(-1, keepdims=True), neginf=0.0))
+    share, total = (goal * possible).sum(-1, keepdims=True), scaled.sum(-1, keepdims=True)
+    return np.where(possible & (total > 0), scaled * share / np.where(total > 0, total, 1.0), goal)

@@ -30,6 +30,7 @@ from smtom.amortized.recipes.online import OnlineRecipe
 from smtom.amortized.runs.run import new_network
 from smtom.bdi.simulate import draw
 from smtom.bdi.situation import situation_of
+from smtom.bdi.watching import watching
 from smtom.io.logs.situation import situation_fields
 from smtom.stats.metrics import kl
 
@@ -211,9 +212,10 @@ def test_watching_gives_the_answers_for_the_whole_log(name):
             line = watcher(node=int(node))
         if trip < 5:
             watcher(arrived=bool(trips.goals[trip] >= 0))
-    whole = run(so_far, so_far.seen([1]), now=True)
+    whole = watching(run)(so_far, so_far.seen([1]), now=True)
     np.testing.assert_allclose([*line["goal"].values()], whole.goal[5, 0], atol=1e-5)
-    np.testing.assert_allclose([*line["closed_now"].values()], whole.now["closed"][5, 0], atol=1e-5)
+    closed = np.array([*line["closed_now"].values()], float)[world.closable]
+    np.testing.assert_allclose(closed, whole.now["closed"][5, 0, world.closable], atol=1e-5)
     assert line["doubt"] == whole.extras["doubt"][5, 0]
 
 

@@ -41,3 +41,10 @@ def test_a_network_answers_alike_in_watch_whatif_and_at_reveal_0(run, world):
         [*run.watch("ann", **own)(node=world.streets.ids[trips.starts[0]])["goal"].values()],
     ]
     np.testing.assert_allclose(answers, [expected] * 4, atol=1e-5)
+
+
+def test_the_planner_lends_a_network_none_of_its_knowledge(world):
+    even, path = np.full((1, 1, 6), 1 / 6), np.array([0, 1, 2, 3])  # To the cafe, or to the house.
+    cafe, *impossible, house = without_moment(world, even, [path], np.array([[4]]))[0, 0]
+    assert impossible == pytest.approx([1 / 6] * 4)
+    assert (cafe, house) == pytest.approx([4 / 11 / 3, 7 / 11 / 3])  # Routes of 4 and 7 nodes.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +11,27 @@ from smtom.bdi.observer import Attribution, Follower
 from smtom.bdi.watching import without_moment
 from smtom.bdi.world import World
 
-if TYPE_CHECKING:
-    from smtom.amortized.runs.run import Run
-
 
 @dataclass(frozen=True, eq=False)
 class WatchingRun:
     """An observer that takes what the moment said of each goal out of a run's answers."""
 
-    run: "Run"
+    run: Any  # A `Run`, whose module imports this one.
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("name", "world", "lacks", "gives_now"):
-            return getattr(self.run, name)
-        raise AttributeError(name)
+    @property
+    def name(self) -> str:
+        """The run's."""
+        return self.run.name
+
+    @property
+    def world(self) -> World:
+        """The run's."""
+        return self.run.world
+
+    @property
+    def lacks(self) -> tuple[str, ...]:
+        """The run's."""
+        return self.run.lacks
 
     def __call__(self, trips: Trips, seen: np.ndarray, *, now: bool = False) -> Attribution:
         return self.many([trips], [seen], now=now)[0]
