@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -20,6 +21,14 @@ OFFLINE = [
 ]
 
 torch.set_num_threads(1)
+
+
+def pytest_collection_modifyitems(items):
+    """Mark the folders, files and tests that slow.txt lists, which `make quick` leaves out."""
+    slow = tuple((Path(__file__).parent / "slow.txt").read_text().split())
+    for item in items:
+        if item.nodeid.startswith(slow):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session", autouse=True)
