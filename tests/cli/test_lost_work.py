@@ -96,13 +96,15 @@ def test_overwrite_spares_the_input_under_any_name(cli, command, log_file, quick
     files.write(log_file, "The protection ended with the command.")
 
 
-def test_a_report_spares_an_input_in_its_folder(log_file, tmp_path):
-    log = log_file.rename(tmp_path / "report.html")
-    before = log.read_bytes()
-    files.note_input(log)
+def test_python_replaces_no_file_that_it_read_unless_it_also_wrote_it(world, log_file, tmp_path):
+    log = smtom.read_log(log_file, world)
+    smtom.write_log(log, log_file, world)
+    (given := tmp_path / "given.jsonl").write_bytes(before := log_file.read_bytes())
+    (link := tmp_path / "link.jsonl").symlink_to(given)
+    smtom.read_log(link, world)
     with pytest.raises(smtom.SmtomError, match="is an input"):
-        files.write(tmp_path / "report.html", "a page")
-    assert log.read_bytes() == before
+        smtom.write_log(log[:1], given, world)
+    assert given.read_bytes() == before
 
 
 def test_a_world_can_be_fitted_in_place(cli, world, log_file, tmp_path):
