@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from smtom.cli import options
-from smtom.cli.printing import on_terminal, paragraphs, print_json, print_screen, table
+from smtom.cli.printing import (
+    on_terminal,
+    paragraphs,
+    print_json,
+    print_screen,
+    save_afterwards,
+    table,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +32,8 @@ _SHOWN = 10  # Rows of each table, without --verbose.
 )
 @click.option("--days", type=click.IntRange(1), default=7, help="How long each agent lives on.")
 @click.option("--draws", type=click.IntRange(5), default=20, help="Sets of plausible parameters.")
+@click.option("--out", type=options.NEW_FOLDER, help="A folder for a report, CSV and GeoJSON.")
+@options.overwrite
 @options.world
 @options.log
 @options.seed
@@ -34,8 +43,12 @@ _SHOWN = 10  # Rows of each table, without --verbose.
 def closure(log_file: Path, close: tuple[str, ...], street: tuple[str, ...], **given: Any) -> None:
     """Show what a closure would do to the visits and flows of a log's whole population."""
     from smtom.evaluation.closure import closure as study
+    from smtom.files import refuse_existing
     from smtom.io.fields import as_list
+    from smtom.report.closure import closure_answer, report_closure
 
+    if out := given["out"]:
+        refuse_existing(out, overwrite=given["overwrite"])
     world = options.get_world(given)
     found = study(
         world,
@@ -46,12 +59,19 @@ def closure(log_file: Path, close: tuple[str, ...], street: tuple[str, ...], **g
         progress=on_terminal(),
         **{name: given[name] for name in ("days", "draws", "seed")},
     )
+    if out:
+        save_afterwards(
+            "The report is", lambda: report_closure(found, world, out, overwrite=given["overwrite"])
+        )
     if given["as_json"]:
         tables = {name: getattr(found, name).to_dict("records") for name in ("places", "streets")}
         print_json(found._asdict() | tables)
         return
     rows = None if given["verbose"] else _SHOWN
-    blocks = [_table("visits to", found.places["place"], found.places[:rows])]
+    blocks = [
+        paragraphs(closure_answer(found)),
+        _table("visits to", found.places["place"], found.places[:rows]),
+    ]
     if len(streets := found.streets):
         names = streets["u"].astype(str) + " – " + streets["v"].astype(str)
         blocks.append(_table("trips along", names, streets[:rows]))

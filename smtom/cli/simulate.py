@@ -6,13 +6,13 @@ from typing import Any
 import click
 
 from smtom.cli import options
-from smtom.cli.printing import print_json, print_table
+from smtom.cli.printing import print_json, print_table, save_afterwards
 
 
 @click.command()
 @click.option("--out", type=options.NEW_FOLDER, required=True, help="The folder for the logs.")
 @click.option("--days", type=click.IntRange(1), help="Write so many days that hold together.")
-@click.option("--against", type=options.FILE, help="With --days, a real log to set beside them.")
+@click.option("--against", type=options.FILE, help="With --days, a real log to report beside them.")
 @options.log
 @options.world
 @options.agents
@@ -58,10 +58,18 @@ def _days(
     world, days = options.get_world(given), given["days"]
     path = out / ("days.jsonl" if world.places.has_map else "days.csv")
     files.refuse_existing(path, overwrite=overwrite)
+    if given["against"]:
+        files.refuse_existing(out / "report", overwrite=overwrite)
     real = options.get_log(given, given["against"], world) if given["against"] else None
     log = simulate_days(world, days, agents=agents, seed=seed)
     found = compare_days(world, log, real, days=days)
     write_log(log, path, world)
+    if real:
+        from smtom.report.days import report_days
+
+        save_afterwards(
+            "The report is", lambda: report_days(found, out / "report", overwrite=overwrite)
+        )
     trips = sum(len(agent.trips) for agent in log)
     if as_json:
         measures = found.table.astype(object).where(found.table.notna(), None).to_dict("index")

@@ -1,9 +1,11 @@
 """Shapes as cells hold them, and GeoJSON's features as rows that each have a `geometry`."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import shapely
 from pyproj import Transformer
 from pyproj.exceptions import ProjError
@@ -70,3 +72,22 @@ def _shape_of(feature: dict[str, Any], where: str) -> shapely.Geometry | None:
         return as_shape(feature["geometry"]) if feature.get("geometry") else None
     except SmtomError as error:
         raise SmtomError(f"{where}: {error}") from None
+
+
+def feature_collection(features: Iterable[tuple[np.ndarray, dict[str, Any]]], crs: str) -> str:
+    """GeoJSON of points [2] or lines [point, 2] in a map's coordinates, each with its properties.
+
+    A projection is turned into longitude and latitude. Plain metres, which are nowhere on Earth,
+    stay as they are. A position of NaN gives no geometry.
+    """
+    projected = crs not in ("degrees", "metres")
+    to_degrees = Transformer.from_crs(crs, "EPSG:4326", always_xy=True) if projected else None
+
+    def geometry(at: np.ndarray) -> dict[str, Any] | None:
+        if np.isnan(at).any():
+            return None
+        at = np.stack(to_degrees.transform(*at.T), axis=-1) if to_degrees else at
+        return {"type": "Point" if at.ndim == 1 else "LineString", "coordinates": at.tolist()}
+
+    listed = [{"type": "Feature", "geometry": geometry(at), "properties": p} for at, p in features]
+    return json.dumps({"type": "FeatureCollection", "features": listed}, allow_nan=False)

@@ -21,7 +21,7 @@ PAGE = "report.html"
 MOST_ROWS = 200  # Shown on the page. A table's file has them all.
 _SEARCHED = range(30, 50_000)  # The rows of a table that the reader can search.
 _SVG_WIDTH = re.compile(rb'<svg [^>]*width="([0-9.]+)pt"')
-_LINKED = re.compile(r'<a href="([a-z0-9-]+\.(?:svg|csv))" download>')
+_LINKED = re.compile(r'<a href="([a-z0-9-]+\.(?:svg|csv|geojson))" download>')
 _NUMBER = r"-?(\d[\d,]*\.?\d*(e[-+]\d+)?|inf)%?"
 # An estimate as our tables write it: "-1.5% [-2.0, 0.3] *" or "-0.2 ± 0.1 (3 runs)".
 _ESTIMATE = re.compile(
@@ -40,7 +40,7 @@ class Section:
         text: paragraphs, with a blank line between them.
         figures: shown side by side, as far as they fit.
         tables: shown after them, without their index.
-        data: tables and figures that are saved and linked, but not shown.
+        data: tables, figures and the text of GeoJSON, which are saved and linked but not shown.
         menu: further sections, of which the reader picks one by its title.
         explorer: what `explorer` returns.
         atlas: what `atlas` returns.
@@ -53,7 +53,7 @@ class Section:
     text: str = ""
     figures: Mapping[str, Figure] = field(default_factory=dict)
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    data: Mapping[str, pd.DataFrame | Figure] = field(default_factory=dict)
+    data: Mapping[str, pd.DataFrame | Figure | str] = field(default_factory=dict)
     menu: Sequence["Section"] = ()
     explorer: Mapping[str, Any] | None = None
     atlas: Mapping[str, Any] | None = None
@@ -137,9 +137,13 @@ def file_stem(caption: str) -> str:
 def _laid_out(section: Section, contents: dict[str, bytes]) -> dict[str, Any]:
     """A section as the template takes it. Its files are added to `contents`."""
 
-    def keep(name: str, item: pd.DataFrame | Figure, encoding: str = "utf-8") -> dict[str, Any]:
+    def keep(
+        name: str, item: pd.DataFrame | Figure | str, encoding: str = "utf-8"
+    ) -> dict[str, Any]:
         if isinstance(item, Figure):
             suffix, content = "svg", as_svg(item if item.get_suptitle() else entitle(item, name))
+        elif isinstance(item, str):
+            suffix, content = "geojson", item.encode()
         else:
             suffix, content = "csv", as_csv(item, encoding)
         stem = file_stem(name)

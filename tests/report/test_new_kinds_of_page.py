@@ -1,12 +1,16 @@
-"""The pages of tasks, experiments and visits, in a browser."""
+"""The pages of tasks, experiments, visits, closures and synthetic days, in a browser."""
+
+import json
 
 import numpy as np
 import pandas as pd
 import pytest
 from support.pages import mapped_goal, on_a_phone, section
 from support.visitors import busy_city
+from support.worlds import tiny_world
 
 import smtom
+from smtom.io.geojson import feature_collection
 from smtom.report.page import Section, write_report
 
 
@@ -81,3 +85,45 @@ def test_any_row_of_a_long_table_can_be_found(page, tmp_path):
         assert page.locator("td:first-child").all_text_contents() == agents
     page.fill(".search input", "")
     assert page.locator("tbody tr").count() == 200
+
+
+def test_a_closure_has_maps_tables_and_geojson(page, cli, tmp_path):
+    world = tiny_world(planner=smtom.Stepwise(), beliefs=smtom.Catalogue())
+    smtom.save_world(world, tmp_path / "world.toml")
+    smtom.write_log(smtom.simulate_days(world, 1, agents=3), tmp_path / "log.jsonl", world)
+    given = tmp_path / "log.jsonl", "--world", tmp_path / "world.toml", "--out", tmp_path / "out"
+    asked = "--close", "cafe", "--street", "5,6", "--days", 1, "--draws", 5, "--json"
+    found = json.loads(cli("closure", *given, *asked).stdout)
+    assert on_a_phone(page, tmp_path / "out/report.html") == 2
+    assert page.locator("h1").inner_text() == "What if cafe and a street closed?"
+    cafe = next(row for row in found["places"] if row["place"] == "cafe")
+    assert f"cafe would lose {cafe['before']:.1f} visits" in page.locator(".answer").inner_text()
+    assert f"{cafe['change']:.1f} [" in page.locator("tr", has_text="cafe").inner_text()
+    assert page.locator("img").count() == 2
+
+    features = json.loads((tmp_path / "out/closure.geojson").read_text())["features"]
+    assert len(features) == len(found["places"]) + len(found["streets"])
+    point, line = (one for one in features if one["properties"]["closed"])
+    assert point["properties"] == cafe | {"closed": True}
+    assert point["geometry"]["coordinates"] == world.streets.position[3].tolist()
+    assert line["geometry"]["coordinates"] == world.streets.position[[5, 6]].tolist()
+
+
+def test_geojson_is_in_degrees():
+    at = np.array([500_000.0, 0.0])  # Where the middle of UTM's zone 32 meets the equator.
+    text = feature_collection([(at, {}), (at * np.nan, {})], "EPSG:32632")
+    placed, unplaced = (one["geometry"] for one in json.loads(text)["features"])
+    assert (placed["coordinates"], unplaced) == (pytest.approx([9, 0]), None)
+
+
+def test_synthetic_days_stand_beside_real_ones(page, cli, tmp_path):
+    world, _ = busy_city()
+    smtom.save_world(world, tmp_path / "world.toml")
+    smtom.write_log(smtom.simulate_days(world, 2, agents=5, seed=1), tmp_path / "real.csv", world)
+    given = "--world", tmp_path / "world.toml", "--against", tmp_path / "real.csv"
+    found = cli("simulate", "--days", 2, *given, "--out", tmp_path / "out", "--json")
+    assert on_a_phone(page, tmp_path / "out/report/report.html") == 1
+    own = json.loads(found.stdout)["measures"]["median trip length, km"]
+    cells = page.locator("tr", has_text="median trip length").locator("td").all_text_contents()
+    assert cells[1:] == [f"{own['synthetic']:.3g}", f"{own['real']:.3g}"]
+    assert page.locator("img").count() == 4
