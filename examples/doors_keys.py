@@ -20,7 +20,7 @@ import smtom
 # The model.
 
 GEMS = "ABC"
-PLAYER = smtom.Rational(beta=4, slip=0.2, lookahead=1, persistence=0.8)  # Chosen on all ratings.
+PLAYER = smtom.Rational(beta=8, slip=0.2, lookahead=1, persistence=0.8)  # Chosen on all ratings.
 FLAWLESS = {"slip": 0, "lookahead": None, "persistence": 0}
 MODELS = {  # The settings that each may choose from, on the other scenarios' ratings.
     "Searches a little, and slips": {

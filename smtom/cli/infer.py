@@ -19,6 +19,12 @@ _COLUMNS = {  # The heading of each field, and how many of its likeliest entries
     "intention": ("intends now", 2),
     "closed_now": ("believes closed now", 2),
     "closed_hindsight": ("believed closed, in hindsight", 2),
+    "belief": ("believes", 2),
+    "belief_now": ("believes now", 2),
+    "belief_hindsight": ("believed, in hindsight", 2),
+    "truth": ("truth", 2),
+    "truth_now": ("truth now", 2),
+    "truth_hindsight": ("truth, in hindsight", 2),
 }
 
 
@@ -116,7 +122,8 @@ def infer(
             for record in inference.records(found):
                 print_json(record)
         else:
-            print_table(_table(list(inference.records(found)), world.traits, shown))
+            records = [_with_beliefs(record) for record in inference.records(found)]
+            print_table(_table(records, world.traits, shown))
     for line in summary.lines():
         click.echo(line, err=True)
 
@@ -135,12 +142,24 @@ def _long_lived() -> Iterator[None]:
         gc.enable()
 
 
+def _with_beliefs(record: dict[str, Any]) -> dict[str, Any]:
+    """In a task, what is believed of the possible worlds reads better than what is ruled out."""
+    for ending in ("", "_now", "_hindsight"):
+        if record.get("truth") and (closed := record.pop(f"closed{ending}", None)):
+            record[f"belief{ending}"] = {name: 1 - (closed[name] or 0) for name in record["truth"]}
+    return record
+
+
 def _table(records: list[dict[str, Any]], traits: Iterable[str], top: int) -> list[list[str]]:
     traits = [*traits, *(f"{name}_hindsight" for name in traits)]
     named = {name: (name, 2) for name in traits if isinstance(records[0].get(name), dict)}
     columns = _COLUMNS | {"goal": ("goal", top)} | named
     shares = {name: column for name, column in columns.items() if _has(records, name)}
-    plain = [name for name in ("reveal", *traits) if isinstance(records[0].get(name), float)]
+    plain = [
+        name
+        for name in ("reveal", "not_arriving", *traits)
+        if isinstance(records[0].get(name), float)
+    ]
     plain += [name for name in ("goal_surprise", "route_surprise") if name in records[0]]
     rows = [["agent", "trip", *plain, *(heading for heading, _ in shares.values())]]
     if doubted := any(record.get("doubt") for record in records):

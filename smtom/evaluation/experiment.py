@@ -63,7 +63,8 @@ class Agreement:
             `ratings` there are. With fewer than five stimuli there is no interval.
         table: each mean `rating`, beside the `prediction` of each model and its settings. Those
             were chosen without the stimulus's group.
-        settings: by model, those that do best on all stimuli, for use on new ones.
+        settings: by model, those that do best on all stimuli, for use on new ones. A `variant` is a position in
+            the model's list.
     """
 
     scores: pd.DataFrame
@@ -134,6 +135,8 @@ class Experiment:
                 table.join(settings.iloc[chosen].reset_index(drop=True)).assign(model=model)
             )
             best[model] = settings.iloc[overall].dropna().to_dict()
+            if _VARIANT in best[model]:
+                best[model][_VARIANT] = int(best[model][_VARIANT])
         table = pd.concat(tables, ignore_index=True)
         table = table[["model", *table.columns.drop("model")]]
         return Agreement(pd.DataFrame(_scores(table, rated, rows, seed)), table, best)
