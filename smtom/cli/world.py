@@ -119,6 +119,13 @@ def _load(given: dict[str, Any]) -> "World":
 
 def _print_check(rows: "pd.DataFrame", verbose: bool) -> None:
     found = rows.attrs
+    problems = [f"Problem: {text}" for text in found["problems"]] or ["No problems."]
+    notes = paragraphs(*problems, *(f"Note: {text}" for text in found["notes"]))
+    if "has_position" in rows:
+        count = f"{len(rows):,} with no map, of which {rows['has_position'].sum():,} have positions"
+        about = table([["places", count], *map(list, found["kinds"].items())])
+        print_screen([about], ending=[notes], verbose=verbose)
+        return
     streets = "{nodes:,} nodes, {edges:,} edges, {one_way_edges:,} of them one-way"
     trip = "{steps:,.1f} steps expected, {shortest_steps:,.1f} by the shortest route"
     about = table(
@@ -135,6 +142,4 @@ def _print_check(rows: "pd.DataFrame", verbose: bool) -> None:
         for place, category, node, reach, *steps in rows.itertuples(index=False)
     ]
     places = table([["place", "category", "node", "reached from", "steps", "shortest"], *cells])
-    problems = [f"Problem: {text}" for text in found["problems"]] or ["No problems."]
-    notes = paragraphs(*problems, *(f"Note: {text}" for text in found["notes"]))
     print_screen([about, places], ending=[notes], verbose=verbose)

@@ -34,9 +34,12 @@ def check_world(world: World) -> pd.DataFrame:
     The columns are `place`, `category`, `node`, `reach` (the share of other nodes with a route to
     it), and the mean `steps` and `shortest_steps` of trips to it from the world's starts.
     `attrs["problems"]` lists what must be mended, `attrs["notes"]` what may be unintended, and the
-    rest describes the map, the assumptions and the mean trip.
+    rest describes the map, the assumptions and the mean trip. Without a map, the columns are
+    `place`, `category` and `has_position`.
     """
     places, streets = world.places, world.streets
+    if not places.has_map:
+        return _without_map(world)
     steps, shortest = _trip_steps(world) if world.task is None else _task_steps(world)
     rows = pd.DataFrame(
         {
@@ -76,6 +79,25 @@ def check_world(world: World) -> pd.DataFrame:
         "steps": mean,
         "shortest_steps": least,
         "problems": problems,
+        "notes": notes,
+    }
+    return rows
+
+
+def _without_map(world: World) -> pd.DataFrame:
+    places = world.places
+    placed = np.isfinite(places.streets.position[places.nodes, 0])
+    categories = [places.categories[category] for category in places.category]
+    rows = pd.DataFrame({"place": places.ids, "category": categories, "has_position": placed})
+    notes = []
+    if 0 < (lacking := int((~placed[places.listed]).sum())) < len(places.listed):
+        notes.append(
+            f"{lacking:,} places have no position, and count as being at a usual distance."
+        )
+    rows.attrs = {
+        "characters": list(world.characters),
+        "kinds": {role: one.kind for role, one in world.assumptions.items()},
+        "problems": _refusals(world),
         "notes": notes,
     }
     return rows

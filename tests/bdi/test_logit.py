@@ -134,3 +134,20 @@ def test_simulated_visits_follow_the_chances_and_begin_where_the_last_ended():
 def test_settings_that_do_not_fit_are_named(settings, words):
     with pytest.raises(smtom.SmtomError, match=words):
         city(**settings)
+
+
+def test_fit_recovers_coefficients_nests_and_kinds():
+    kinds = {"other_kinds": {"kind_2": {"visited": -0.5}}, "odds": {"kind_2": 0.5}}
+    true = {"visited": 2.0, "distance": -1.0}
+    world = city(15, coefficients=true, nested=True, nesting=0.6, **kinds)
+    log = draw(world, 80, [15]).log(world)
+    guess = smtom.Logit(coefficients=dict.fromkeys(true, 0.0), nested=True, timed=False)
+    fitted, estimates = smtom.fit(world.replace(choice=guess.with_kinds(2, ["visited"])), log)
+    values = world.choice.parameter_values()
+    assert len(estimates) == 5
+    for row in estimates.itertuples():
+        assert row.low < values[row.parameter.removeprefix("choice.")] < row.high < row.low + 1.2
+    found = smtom.infer(smtom.Posterior(fitted), log, top=1, hindsight=True)
+    kind = found.kind_hindsight.values[::15].argmax(1)
+    assert np.mean(kind == [labels.traits["kind"] for _, labels in log]) > 0.9
+    assert not smtom.check_world(fitted).attrs["problems"]

@@ -65,6 +65,7 @@ def train(
         checkpoint_seconds: the most work that an interruption loses.
         progress: draw a progress bar on standard error.
     """
+    world.places.require_map("Training a network")
     out, where = Path(out), device_named(device)
     with claim(out, world, settings, resume=resume, overwrite=overwrite) as fresh:
         with single_precision(gradients=True, thread_count=settings.threads):

@@ -16,8 +16,7 @@ from smtom.errors import SmtomError
 from smtom.randomness import stream
 
 _LATER = 0.3  # The share of each agent's trips that is predicted.
-_NEWCOMERS = 0.2  # The share of agents whose trips are all predicted, the first ones too.
-_FEWEST_FOR_NEWCOMERS = 10  # Agents.
+_MANY = 30  # Agents. Among fewer, chance might leave none of them uncounted.
 _MOST_LATER = 30_000  # Trips that are predicted.
 _FOLDS = 5
 
@@ -56,14 +55,14 @@ def recounted(world: World, log: Sequence[Trips], roles: Collection[str]) -> dic
 def split_in_time(log: Sequence[Trips]) -> tuple[list[Trips], list[Scored]]:
     """The earlier trips, which are counted, and the agents whose later ones are predicted.
 
-    An agent with a few trips has the right share in each part on average. Some agents are not
-    counted at all, so that the parameters also suit people who have made few trips.
+    An agent with a few trips has the right share in each part on average. A fifth of the agents are
+    not counted at all, so that the parameters also suit people who have made few trips.
     """
     earlier, later, held = [], [], 0
-    for trips in log:
+    for number, trips in enumerate(log):
         rounding, chance = stream("later", trips.agent).random(2)
-        is_newcomer = chance < _NEWCOMERS and len(trips) > 1 and len(log) >= _FEWEST_FOR_NEWCOMERS
-        first = 0 if is_newcomer else int((1 - _LATER) * len(trips) + rounding)
+        is_newcomer = chance < 1 / _FOLDS if len(log) >= _MANY else number % _FOLDS == _FOLDS - 2
+        first = 0 if is_newcomer and len(trips) > 1 else int((1 - _LATER) * len(trips) + rounding)
         if first:
             earlier.append(trips.select(np.arange(first)) if first < len(trips) else trips)
         if first < len(trips) and held < _MOST_LATER:
