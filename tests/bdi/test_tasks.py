@@ -2,12 +2,14 @@
 
 import pickle
 from collections import Counter
+from functools import cache
 
 import numpy as np
 import pyro.distributions as dist
 import pytest
 import torch
 from pydantic import ValidationError
+from scipy.special import log_softmax
 
 import smtom
 from smtom import Rational, SmtomError
@@ -222,3 +224,43 @@ def test_a_reward_cannot_count_as_both_a_goal_and_a_feature():
     )
     with pytest.raises(SmtomError, match="count twice"):
         smtom.task_world(task)
+
+
+class Tiger(smtom.Task):
+    def start(self):
+        return "quiet"
+
+    def possible_worlds(self):
+        return ["left", "right"]
+
+    def actions(self, state, world):
+        other = {"left": "right", "right": "left"}[world]
+        listen = {f"growl {world}": 0.85, f"growl {other}": 0.15}
+        doors = {f"open {world}": "eaten", f"open {other}": "rich"}
+        return {} if self.goal(state) else {"listen": listen, **doors}
+
+    def goal(self, state):
+        return state if state in ("eaten", "rich") else None
+
+
+@pytest.mark.parametrize("left", [0.5, 0.9, 1e-15])
+def test_the_tiger_problem_has_the_values_of_a_search_over_counts_of_growls(left):
+    @cache
+    def values(count, depth):
+        odds = left / (1 - left) * (0.85 / 0.15) ** count
+        chance = odds / (1 + odds)
+        heard = 0.15 + 0.7 * chance
+        after = [max(values(count + way, depth - 1)) if depth else -100 for way in (1, -1)]
+        listen = -1 + heard * after[0] + (1 - heard) * after[1]
+        return listen, 9 - 110 * chance, 9 - 110 * (1 - chance)
+
+    beliefs = smtom.ListedBeliefs(beliefs={"one": {"left": left, "right": 1 - left}})
+    agent = Rational(rewards={"eaten": -100, "rich": 10}, beta=0.1)
+    seen = smtom.observe(smtom.task_world(Tiger(), agent, beliefs=beliefs), ["listen"])
+    expected = log_softmax(0.1 * np.array(values(0, 100)))[0]
+    assert seen.log_likelihood == pytest.approx(expected, abs=1e-9)
+
+
+def test_costs_of_any_size_are_solved():
+    world = smtom.grid_world("A~@ \n ~~.", terrain={"~": "mud"})
+    assert smtom.observe(world, "left", costs={"mud": 1e12}).log_likelihood > -1

@@ -7,7 +7,7 @@ import pyro.distributions as dist
 import pytest
 
 import smtom
-from examples import closing_door, sally_anne
+from examples import closing_door, food_carts, sally_anne
 from smtom import Posterior, Rational, SmtomError
 from tests.btom.test_observe_brute_force import Ice
 
@@ -147,3 +147,10 @@ def test_fit_recovers_beta_a_slip_and_a_cost():
     found = smtom.fit(start, log).estimates.set_index("parameter")
     for name, true in {"policy.beta": 2, "policy.slip": 0.1, "policy.costs.mud": 1.5}.items():
         assert found.low[name] < true < found.high[name] < 5 * true
+
+
+def test_infer_sums_over_many_beliefs_and_truths():
+    world, path = food_carts.halls(True), ["right", "right", "left"]
+    found = smtom.infer(Posterior(world), log_of(world, path), now=True)
+    expected = smtom.observe(world, path).online("truth", -1).probability
+    np.testing.assert_allclose(found.truth_now[0], expected, atol=1e-9)

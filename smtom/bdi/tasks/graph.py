@@ -15,7 +15,7 @@ from smtom.bdi.tasks.table import GIVE_UP, Table
 from smtom.errors import SmtomError
 
 MOST_NODES = 500_000
-_LEAST = 1e-14  # Chance evidence moves a world's likelihood no further, relative to the best's.
+_LEAST = 1e-14  # Chance evidence rules a world out once it is so much less likely than the best.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +85,8 @@ class Graph:
 
     def chance(self, edges: np.ndarray, world: np.ndarray | int) -> np.ndarray:
         """[...] the chance of some edges in a world, given their actions."""
-        return self.table.moves.chances[self.move[edges], world]
+        is_possible = self.likelihood[self.target[edges], world] > 0
+        return self.table.moves.chances[self.move[edges], world] * is_possible
 
 
 def certain_graph(table: Table) -> Graph:
@@ -160,7 +161,7 @@ class _Search:
 
     def _learned(self, likelihoods: np.ndarray) -> np.ndarray:
         """[row] the number of each likelihood [row, world]. Rounding errors are ignored."""
-        likelihoods = np.where(likelihoods > 0, likelihoods.clip(min=_LEAST), 0.0)
+        likelihoods = likelihoods * (likelihoods > _LEAST)
         keys = np.log(likelihoods.clip(min=1e-300)).round(10) + 0.0
         numbers = []
         for key, likelihood in zip(keys, likelihoods, strict=True):

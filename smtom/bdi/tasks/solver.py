@@ -75,7 +75,7 @@ class Problem:
         backup = _Backup(self, nodes, weights, beliefs)
         mass = (self.graph.likelihood[nodes] @ beliefs.T)[..., None, None]
         found = [backup(np.moveaxis(own, 0, 1)) / mass for own in np.moveaxis(values, 1, 0)]
-        return np.nan_to_num(np.stack(found), neginf=0.0, copy=False).transpose(3, 0, 4, 2, 1, 5)
+        return np.nan_to_num(np.stack(found), False, np.nan, neginf=0.0).transpose(3, 0, 4, 2, 1, 5)
 
     def is_choice(self, action: np.ndarray) -> np.ndarray:
         """[...] whether each action is among those that the agent weighs."""
@@ -151,7 +151,8 @@ class _Sweeps:
 
     def _converged(self) -> np.ndarray:
         values = np.zeros(self._shape)
-        values[..., 0] = -1e9 * self._mass  # From below, a plan that never ends cannot look best.
+        # From below, a plan that never ends cannot look best.
+        values[..., 0] = -1e9 * (1 + abs(self._weights).max(1))[:, None] * self._mass
         if self._problem.discount < 1:
             values = self._with_waiting(values)
         values = self._settle(values)
@@ -160,7 +161,7 @@ class _Sweeps:
             most = 2 * len(graph) + 2  # No best plan comes to a node more than twice.
         for _ in range(most):
             before, values = values[..., 0], self._sweep(values)
-            if (abs(values[..., 0] - before) <= _TOLERANCE * (self._mass + abs(before))).all():
+            if not (abs(values[..., 0] - before) > _TOLERANCE * (self._mass + abs(before))).any():
                 return values
         raise SmtomError(
             f"The values of {type(self._problem.graph.table.task).__name__} have not settled after "

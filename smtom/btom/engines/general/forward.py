@@ -26,6 +26,8 @@ from smtom.btom.engines.evidence import require_few_beliefs
 from smtom.btom.engines.minds import MindEdit, require_numbers
 from smtom.errors import UnsupportedError
 
+_MOST_IN_A_TASK = 500_000  # Branches times particles. There, each truth makes branches too.
+
 
 class _Split(NamedTuple):
     """How one part of the program led from old branches to new ones."""
@@ -135,7 +137,8 @@ class Forward:
         alive = (log_joint.amax(1) > -torch.inf).nonzero()[:, 0]
         alive = alive if len(alive) else torch.zeros(1, dtype=torch.long)
         target, first = _merged([values[alive] for values in flat.values()])
-        require_few_beliefs(self._world, trips, trip, len(first))
+        if self._world.task is None or len(first) * self._particles > _MOST_IN_A_TASK:
+            require_few_beliefs(self._world, trips, trip, len(first))
         log_total = _log_sum_by(log_joint[alive], target, len(first))
         gained = log_sum(log_total, 0)
         self.facts = facts | {name: values[alive[first]] for name, values in flat.items()}
