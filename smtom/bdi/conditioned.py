@@ -11,6 +11,8 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor
 
 from smtom.bdi import model
+from smtom.bdi.assumptions.options import Options, as_options
+from smtom.bdi.assumptions.route_planners import RoutePlanner
 from smtom.bdi.facts import Facts
 from smtom.bdi.handlers import Site, SiteHandler, enumeration_axis, is_deterministic
 from smtom.bdi.logs import Trips, require_trips
@@ -18,7 +20,10 @@ from smtom.bdi.situation import draw_truth, situation_of
 from smtom.bdi.walks.sites import ObservedTrip
 from smtom.bdi.walks.walk import Walk
 from smtom.bdi.world import World
-from smtom.errors import SmtomError
+from smtom.errors import SmtomError, UnsupportedError
+
+NO_GAPS_IN_TASKS = "a log of a task cannot have gaps. Give each such path to `observe`."
+MOST_STARTS = 500  # That a trip may have, if its own was not seen.
 
 
 def conditioned(world: World, trips: Trips) -> "Conditioned":
@@ -37,6 +42,7 @@ def conditioned(world: World, trips: Trips) -> "Conditioned":
     if not isinstance(trips, Trips):
         raise SmtomError("Give one agent's trips, as in conditioned(world, log[0].trips).")
     require_trips(trips, world.places)
+    require_summable(world, trips)
     return Conditioned(world, trips)
 
 
@@ -85,6 +91,8 @@ def before_trip(world: World, mind: Facts, last: Facts | None, trips: Trips, tri
 
 def observed_start(world: World, facts: Facts, trips: Trips, trip: int) -> Facts:
     """Score a trip's start, if it reads the mind and the log shows where the last trip ended."""
+    if trips.is_trace:
+        return _unseen_start(world, facts)
     if not world.starts_are_evidence:
         return facts
     if trips.opens[trip]:
@@ -93,6 +101,44 @@ def observed_start(world: World, facts: Facts, trips: Trips, trip: int) -> Facts
         return facts
     previous = torch.tensor(int(trips.paths[trip - 1][-1]))
     return model.draw_start(world, facts, previous, trip, facts["start"])
+
+
+def _unseen_start(world: World, facts: Facts) -> Facts:
+    """Draw the start of an agent's only trip. A home that is no part of the mind is summed out."""
+    if "home" in facts:
+        return model.draw_start(world, facts, None, 0)
+    homes = world.start.home()
+    starts = as_options(world.start.ask("start", facts, homes.values, None), 0)
+    nodes, chances = torch.broadcast_tensors(starts.values, starts.probs * homes.probs[:, None])
+    by_node = torch.bincount(nodes.flatten(), chances.flatten())
+    possible = by_node.nonzero()[:, 0]
+    if len(possible) > MOST_STARTS:
+        raise UnsupportedError(
+            f"A trip whose start was not seen may have begun at any of {len(possible):,} nodes, "
+            f"and only {MOST_STARTS} can be summed over. Give [start] the weights of fewer."
+        )
+    return facts | {"start": pyro.sample("start_0", Options(possible, by_node[possible]))}
+
+
+def require_summable(world: World, trips: Trips) -> None:
+    """Refuse gaps in a world where they cannot be summed over."""
+    if trips.has_gaps.any() and (cause := obstacle_to_gaps(world)):
+        raise UnsupportedError(f"{trips.where(int(trips.has_gaps.argmax()))}: {cause}")
+
+
+def obstacle_to_gaps(world: World) -> str | None:
+    """Why a log's gaps cannot be summed over in a world, with the mend; None if they can."""
+    if world.task is not None:
+        return NO_GAPS_IN_TASKS
+    if world.decides_on_the_way:
+        cause = "a policy" if world.policy else "sight"
+    elif world.beliefs.learns:
+        cause = "beliefs that learn from routes"
+    elif world.reads_mind("planner") and not isinstance(world.planner, RoutePlanner):
+        cause = "steps that depend on the mind"
+    else:
+        return None
+    return f"a gap cannot be summed over in a world with {cause}. List every node of the trip."
 
 
 def observed_trip(
@@ -107,7 +153,9 @@ def observed_trip(
     An `edit` changes the mind once it has set out.
     """
     goal, facts = int(trips.goals[trip]), observed_start(world, facts, trips, trip)
-    observed = ObservedTrip(trips.paths[trip], torch.tensor(goal) if goal >= 0 else None)
+    observed = ObservedTrip(
+        trips.paths[trip], torch.tensor(goal) if goal >= 0 else None, gaps=trips.gaps_of(trip)
+    )
     return model.act(world, edit(facts) if edit else facts, trip, observed)
 
 

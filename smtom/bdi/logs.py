@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from smtom.bdi.gaps import UNSEEN_START, Gaps, was_seen
 from smtom.bdi.maps.places import Places
 from smtom.errors import SmtomError
 from smtom.stats.clusters import label_order
@@ -30,6 +31,8 @@ class Trips:
             clock since 1970 began, and `utc_offset` in hours.
         truth: [trip, thing] 1 for really open, in a world that has a truth. Observers are told it.
         numbered_by: the fingerprint of the places that they were read or simulated with, if known.
+        gaps: by the number of each trip that has any, the steps of its path between which it was
+            not seen. The path goes the shortest way there.
     """
 
     agent: str | int
@@ -42,6 +45,7 @@ class Trips:
     covariates: Mapping[str, np.ndarray] = field(default_factory=dict)
     truth: np.ndarray | None = None
     numbered_by: str = ""
+    gaps: Mapping[int, Gaps] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"Trips(agent={self.agent!r}, {len(self)} trips in {self.opens.sum()} spells)"
@@ -54,10 +58,25 @@ class Trips:
         """[trip] nodes."""
         return np.array([path[0] for path in self.paths], np.int64)
 
+    def gaps_of(self, trip: int) -> Gaps:
+        """Those of one trip's path."""
+        own = self.gaps.get(int(self.numbers[trip]), ()) if self.gaps else ()
+        return tuple(gap for gap in own if gap[1] < len(self.paths[trip]))
+
+    @cached_property
+    def has_gaps(self) -> np.ndarray:
+        """[trip] whether each has any."""
+        return np.array([bool(self.gaps_of(trip)) for trip in range(len(self))], bool)
+
+    @property
+    def is_trace(self) -> bool:
+        """Whether this is a single trip whose start was not seen."""
+        return len(self) == 1 and UNSEEN_START in self.gaps_of(0)
+
     @cached_property
     def trail(self) -> tuple[np.ndarray, np.ndarray]:
-        """The paths that arrived, end to end with -1 around each; and [trip] how much is earlier."""
-        arrived = (self.goals >= 0).tolist()
+        """The paths seen whole, end to end with -1 around each; and [trip] how much is earlier."""
+        arrived = ((self.goals >= 0) & ~self.has_gaps).tolist()
         parts = [
             np.append(p, -1) if yes else p[:0] for p, yes in zip(self.paths, arrived, strict=True)
         ]
@@ -77,6 +96,7 @@ class Trips:
         """[trip, reveal] how many nodes each reveal shows. An unarrived trip is shown whole.
 
         The start is always shown. The last node of a finished trip is shown only at reveal 1.
+        A reveal that ends in a gap shows the path up to where the gap began.
         """
         if not all(0 <= reveal <= 1 for reveal in reveals):
             raise SmtomError("A reveal is the share of a trip that is shown: give 0 to 1, as 0.5.")
@@ -84,7 +104,15 @@ class Trips:
         shares = np.asarray(reveals, float)
         shown = np.rint(np.round(length * shares, 9))  # Halves go to even.
         shown = np.where(shares < 1, np.minimum(shown, length - 1), shown)
-        return np.where(self.goals[:, None] < 0, length, shown.clip(min=1)).astype(np.int64)
+        seen = np.where(self.goals[:, None] < 0, length, shown.clip(min=1)).astype(np.int64)
+        for trip in np.flatnonzero(self.has_gaps):
+            seen[trip] = self._before_gaps(trip, seen[trip])
+        return seen
+
+    def _before_gaps(self, trip: int, seen: np.ndarray | int) -> np.ndarray:
+        """Lengths of a trip's prefixes, each cut back to end on a node that was seen."""
+        lengths = 1 + np.flatnonzero(was_seen(len(self.paths[trip]), self.gaps_of(trip)))
+        return lengths[lengths.searchsorted(seen, "right") - 1]
 
     def select(self, kept: np.ndarray) -> "Trips":
         """The trips with these rising indices. Each stays in its spell."""
@@ -103,7 +131,7 @@ class Trips:
         """The trips before one, and then its first nodes as a trip that has not arrived."""
         trip = range(len(self))[trip]
         kept = self.select(np.arange(trip + 1))
-        paths = [*kept.paths[:-1], kept.paths[-1][: max(seen, 1)]]
+        paths = [*kept.paths[:-1], kept.paths[-1][: self._before_gaps(trip, max(seen, 1))]]
         return replace(kept, paths=paths, goals=np.append(kept.goals[:-1], -1))
 
     def skipped_before(self, trip: int) -> int:

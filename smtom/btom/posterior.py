@@ -148,7 +148,7 @@ class Posterior:
 
 def chains_of(posterior: Posterior, trips: Trips, engine: str | None = None) -> Iterator[Chain]:
     """An agent's chains, which share their `prefixes`. One that is exact is the only one."""
-    prefixes: dict[tuple[bytes, bytes], np.ndarray] = {}
+    prefixes: dict[tuple[bytes, ...], np.ndarray] = {}
     engine = engine or posterior.engine_for(trips)
     for number in range(posterior.chains):
         chain = posterior.chain(trips, number, engine)

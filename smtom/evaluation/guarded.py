@@ -87,6 +87,8 @@ class Guarded:
         self, found: Attribution, trips: Trips, seen: np.ndarray, now: bool
     ) -> Attribution:
         doubted, exact = self.doubted(found), None
+        if self.posterior:  # A network reads the guess in a gap as if it had been seen.
+            doubted = doubted | trips.has_gaps
         if self.posterior and doubted.any():
             early = np.arange(np.flatnonzero(doubted)[-1] + 1)  # Later trips change no answer.
             exact = self.posterior(trips.select(early), seen[early], now=now)

@@ -94,6 +94,11 @@ def whatif(
         require_answer(run, edit, question)
     require_log(log, world.places)
     log, asked = _chosen(log, agent, trip)
+    if traces := [trips for trips, _ in log if trips.is_trace]:
+        raise UnsupportedError(
+            f"{traces[0].where(0)}: whatif needs a trip's start, and this one's was not seen. "
+            "Leave the trip out."
+        )
     require_effect(world, edit, question, log)
     ask = partial(_answers, log=log, asked=asked, edit=edit, question=question, reveal=reveal)
     ask = partial(ask, run=run, uncorrected=uncorrected, workers=workers, progress=progress)

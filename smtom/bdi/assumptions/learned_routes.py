@@ -1,6 +1,6 @@
 """A planner for real trips, which wander, pass through their goals and may end anywhere."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import NamedTuple, Self
 
@@ -22,9 +22,11 @@ from smtom.bdi.assumptions.planners import (
     Scorer,
     padded_routes,
     too_long,
+    watched_log_chance,
 )
 from smtom.bdi.assumptions.precedents import OwnTurns, Precedents
 from smtom.bdi.facts import Facts
+from smtom.bdi.gaps import Sightings, forward_log_likelihood
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import normalise, safe_log
 from smtom.bdi.maps.places import Places
@@ -174,7 +176,7 @@ class LearnedRoutes(Planner):
         can_move = at.usable.any(-1)
         stop = torch.where(at.aimless, as_tensor(self.stop_elsewhere), as_tensor(self.stop))
         stop = (at.within * torch.where(can_move, stop, 1.0))[..., None]
-        patience = 1 / (1 + (at.number[:, None, None].double() / _PATIENCE) ** 4)
+        patience = _patience(at.number)[:, None, None]
         allowed = torch.cat([at.usable, at.within[..., None]], -1)
         towards = at.towards * allowed
         own = own_total = torch.zeros(len(_OWN), dtype=torch.float64)
@@ -197,11 +199,16 @@ class LearnedRoutes(Planner):
 
     def _chances(self, moves: _Moves) -> Tensor:
         """[step, goal, option] the probability of each exit, and last that of stopping."""
+        share, total = self._weights(moves)
+        return share / total
+
+    def _weights(self, moves: _Moves) -> tuple[Tensor, Tensor]:
+        """The numerator and the denominator of `_chances`. Both are linear in the patience."""
         prior = torch.lerp(moves.seek, moves.roam, self.wander * moves.patience) + moves.stop
         worth = as_tensor([getattr(self, name) for name in _OWN])
         prior = prior + moves.own @ worth
         total = moves.total + self.goal_prior * (moves.possible + moves.own_total @ worth)
-        return (moves.towards + self.goal_prior * prior) / torch.where(total > 0, total, 1.0)
+        return moves.towards + self.goal_prior * prior, torch.where(total > 0, total, 1.0)
 
     def _log_chances(self, taken: _Moves) -> Tensor:
         """[step, goal] the log-probability of the one option at each step."""
@@ -333,10 +340,41 @@ class LearnedRoutes(Planner):
         chance = torch.from_numpy(moment.log_probability(seen, seen))
         return walked[torch.from_numpy(seen - 1)] + chance[:, None]
 
+    def sightings_log_likelihood(
+        self, sightings: Sightings, moment: Moment | None, facts: Facts = NO_FACTS
+    ) -> Tensor:
+        watched = watched_log_chance(self, sightings, moment)
+        goals, precedents = np.arange(len(self.places))[None], self._precedents(facts, 1)
+
+        def chances(state: np.ndarray, exit: np.ndarray) -> Callable[[np.ndarray], Tensor]:
+            states, row = np.unique(state, return_inverse=True)
+            has_moved = (states < len(self.places.streets.lengths)).astype(int)
+            at = self.junctions(states, has_moved, goals, precedents, np.zeros_like(states))
+
+            def weights(number: float) -> Tensor:
+                """[2, place, move] those of a walker who has made so many steps."""
+                aged = at._replace(number=torch.full(at.number.shape, number))
+                share, total = self._weights(self._moves(aged))
+                return torch.stack([share[row, :, exit].T, total[row, :, 0].T])
+
+            fresh, weary = weights(0.0), weights(np.inf)
+
+            def after(numbers: np.ndarray) -> Tensor:
+                patience = _patience(torch.from_numpy(numbers))[:, None, None, None]
+                share, total = torch.lerp(weary, fresh, patience).unbind(1)
+                return share / total
+
+            return after
+
+        streets, allowed = self.places.streets, self.allowed[int(sightings.nodes[0])]
+        return forward_log_likelihood(streets, sightings, allowed, chances, ages=True) + watched
+
     # Counts are words "state.option:trips", in the terms of `Steps`.
 
     def counted(self, log: Sequence[Trips]) -> Self:
-        """A copy with the counts of a log's finished trips."""
+        """A copy with the counts of a log's finished trips, but for those with gaps."""
+        whole = (trips.select(np.flatnonzero(~trips.has_gaps)) for trips in log)
+        log = [trips for trips in whole if len(trips)]
         paths = [path for trips in log for path in compress(trips.paths, trips.goals >= 0)]
         if not paths:
             return self.replace(counts={}, other_counts="", counted_on=self._digest)
@@ -412,6 +450,11 @@ class LearnedRoutes(Planner):
 
 def _digest(places: Places) -> str:
     return f"{places.streets.fingerprint[:12]}-{places.area_digest}"
+
+
+def _patience(number: Tensor) -> Tensor:
+    """The share of `wander` that is left after some numbers of steps."""
+    return 1 / (1 + (number.double() / _PATIENCE) ** 4)
 
 
 def _words(turns: np.ndarray, trips: np.ndarray) -> str:

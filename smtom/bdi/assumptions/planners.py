@@ -12,8 +12,9 @@ from torch import Tensor
 from smtom.bdi.assumptions.base import MIND, SITUATION, Assumption
 from smtom.bdi.assumptions.moments import Moment
 from smtom.bdi.facts import Facts
+from smtom.bdi.gaps import Gaps, Sightings, was_seen
 from smtom.bdi.logspace import log_normalise
-from smtom.errors import SmtomError
+from smtom.errors import SmtomError, UnsupportedError
 
 LONGEST_ROUTE = 20_000  # Nodes.
 NO_FACTS = Facts({}, {})
@@ -60,6 +61,35 @@ class Planner(Assumption):
     ) -> Tensor:
         """[cut, ..., place] log P(exactly path[:seen[cut]] is seen | start, goal, facts [...])."""
 
+    def sightings_log_likelihood(
+        self, sightings: Sightings, moment: Moment | None, facts: Facts = NO_FACTS
+    ) -> Tensor:
+        """[sighting, ..., place] log P(the sightings up to each | start, goal, facts [...]).
+
+        It sums over all that may have happened in the gaps. With no moment, the trip ends there.
+        """
+        raise UnsupportedError(
+            f"The planner {self.kind!r} cannot sum over a gap. Use a RoutePlanner or a StepPlanner."
+        )
+
+    def seen_log_likelihood(
+        self,
+        path: np.ndarray,
+        gaps: Gaps,
+        seen: np.ndarray,
+        moment: Moment,
+        facts: Facts = NO_FACTS,
+        start: int | None = None,
+    ) -> Tensor:
+        """`prefix_log_likelihood` of a path that may have gaps, and a `start` that was not seen."""
+        if all(again >= seen.max() for _, again in gaps):
+            return self.prefix_log_likelihood(path, seen, moment, facts)
+        path = path[: seen.max()]
+        sightings, count = Sightings.of(path, gaps), was_seen(len(path), gaps).cumsum()[seen - 1]
+        if start is not None:
+            sightings, count = sightings.from_start(start), count + 1
+        return self.sightings_log_likelihood(sightings, moment, facts)[torch.from_numpy(count - 1)]
+
     def route_scorer(
         self, routes: Sequence[np.ndarray], goals: np.ndarray, facts: Facts = NO_FACTS
     ) -> Scorer:
@@ -98,6 +128,17 @@ class Planner(Assumption):
         possible = log_probs > -torch.inf
         logits = self.ask("adjust", facts, log_probs.masked_fill(~possible, 0.0), options, goal)
         return log_normalise(logits, possible)
+
+
+def watched_log_chance(planner: Planner, sightings: Sightings, moment: Moment | None) -> Tensor:
+    """[sighting, 1] the moment's part in the likelihood of sightings, if it needs no length."""
+    if moment is None or moment.needs_length:
+        raise UnsupportedError(
+            f"The planner {planner.kind!r} cannot sum over a gap under a moment of observation "
+            'that needs the length of a trip. Set kind = "live" under [moment].'
+        )
+    count = 1 + np.arange(len(sightings.nodes))
+    return torch.from_numpy(moment.log_probability(count, count))[:, None]
 
 
 def too_long() -> SmtomError:

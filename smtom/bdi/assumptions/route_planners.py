@@ -13,9 +13,10 @@ from torch import Tensor
 from smtom.bdi.assumptions.base import parameter, shared_property
 from smtom.bdi.assumptions.moments import Moment
 from smtom.bdi.assumptions.parameters import as_tensor, divided
-from smtom.bdi.assumptions.planners import NO_FACTS, Planner
+from smtom.bdi.assumptions.planners import NO_FACTS, Planner, watched_log_chance
 from smtom.bdi.facts import Facts
-from smtom.bdi.logspace import log_normalise, log_sum
+from smtom.bdi.gaps import Sightings, alignments
+from smtom.bdi.logspace import log_normalise, log_sum, safe_log
 from smtom.bdi.maps.shortest import ShortestPaths
 from smtom.cache import cached
 from smtom.errors import SmtomError
@@ -136,12 +137,31 @@ class RoutePlanner(Planner):
     def prefix_log_likelihood(
         self, path: np.ndarray, seen: np.ndarray, moment: Moment, facts: Facts = NO_FACTS
     ) -> Tensor:
-        start, goals = int(path[0]), np.arange(len(self.places))
-        log_probs = self._log_probs(start, goals, facts.unsqueezed(1))
-        sightings = torch.from_numpy(self._menu(start).sighting(path, seen, moment))
+        shown = self._menu(int(path[0])).sighting(path, seen, moment)
+        return self._over_routes(int(path[0]), torch.from_numpy(shown), facts)
+
+    def sightings_log_likelihood(
+        self, sightings: Sightings, moment: Moment | None, facts: Facts = NO_FACTS
+    ) -> Tensor:
+        nodes, steps = self._menu(start := int(sightings.nodes[0]))
+        seen, length = 1 + np.arange(nodes.shape[-1]), steps[..., None]
+        if moment is None:
+            chance = seen == length
+        elif moment.needs_length:
+            chance = moment.probability(seen, np.maximum(length, seen))
+        else:
+            chance = np.ones(())
+        shown = safe_log(torch.from_numpy((alignments(nodes, sightings) * chance).sum(-1)))
+        if moment is not None and not moment.needs_length:
+            shown = shown + watched_log_chance(self, sightings, moment)[..., None]
+        return self._over_routes(start, shown, facts)
+
+    def _over_routes(self, start: int, shown: Tensor, facts: Facts) -> Tensor:
+        """[cut, ..., place] from log P(what is seen | route) [cut, place, route]."""
+        log_probs = self._log_probs(start, np.arange(len(self.places)), facts.unsqueezed(1))
         for _ in range(log_probs.dim() - 2):
-            sightings = sightings[:, None]
-        return log_sum(log_probs + sightings, -1)
+            shown = shown[:, None]
+        return log_sum(log_probs + shown, -1)
 
 
 class KShortest(RoutePlanner):

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -25,8 +25,10 @@ from smtom.bdi.assumptions.planners import (
     Scorer,
     padded_routes,
     too_long,
+    watched_log_chance,
 )
 from smtom.bdi.facts import Facts
+from smtom.bdi.gaps import Sightings, forward_log_likelihood
 from smtom.bdi.logspace import safe_log
 from smtom.cache import cached
 from smtom.errors import SmtomError, UnsupportedError
@@ -197,6 +199,21 @@ class StepPlanner(Planner):
         steps = self._steps(path[: seen.max()], np.arange(len(self.places)), facts)
         walked = pad(steps.cumsum(-1), (1, 0))[..., torch.from_numpy(seen - 1)]
         return (walked + torch.from_numpy(chance.T)).movedim(-1, 0)
+
+    def sightings_log_likelihood(
+        self, sightings: Sightings, moment: Moment | None, facts: Facts = NO_FACTS
+    ) -> Tensor:
+        streets, goals = self.places.streets, np.arange(len(self.places))[:, None]
+        watched = watched_log_chance(self, sightings, moment)
+
+        def chances(state: np.ndarray, exit: np.ndarray) -> Callable[[np.ndarray], Tensor]:
+            node = np.append(streets.targets, np.arange(len(streets)))[state]
+            by_exit = self.exit_log_probs(node, goals, facts.unsqueezed(2))
+            taken = by_exit[..., np.arange(len(exit)), exit].exp().reshape(1, len(goals), -1)
+            return lambda _: taken
+
+        allowed = self.allowed[int(sightings.nodes[0])]
+        return forward_log_likelihood(streets, sightings, allowed, chances, ages=False) + watched
 
     def expected_steps(self) -> np.ndarray:
         """[node, place] the expected number of steps to each place; NaN where out of reach."""

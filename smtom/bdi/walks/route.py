@@ -1,5 +1,6 @@
 """A goal that is chosen once, and the planner's route to it."""
 
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from smtom.bdi.facts import Facts
+from smtom.bdi.gaps import UNSEEN_START, Gaps, Sightings
 from smtom.bdi.logspace import safe_log
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
@@ -96,10 +98,26 @@ class Route(TorchDistribution):
         scores = [self._score(r, self.facts.take(shape, np.array(n))) for n, r in enumerate(routes)]
         return torch.stack(scores).reshape(shape)
 
-    def prefix_log_prob(self, path: np.ndarray, seen: np.ndarray) -> Tensor:
-        """[cut, ...] log P(exactly path[:seen[cut]] is observed), for a path from the start."""
-        moment, read = self.world.moment, self.facts.only(self.planner.keywords)
-        by_goal = self.planner.prefix_log_likelihood(path, seen, moment, read)
+    def prefix_log_prob(self, path: np.ndarray, seen: np.ndarray, gaps: Gaps = ()) -> Tensor:
+        """[cut, ...] log P(exactly path[:seen[cut]] is observed), summed over its gaps."""
+        likelihood = partial(self.planner.seen_log_likelihood, path, gaps, seen, self.world.moment)
+        if UNSEEN_START not in gaps:
+            return self._at_goal(likelihood(self.facts.only(self.planner.keywords)))
+        found = torch.tensor(-torch.inf, dtype=torch.float64)
+        for start in self.facts["start"].unique():
+            read = (self.facts | {"start": start}).only(self.planner.keywords)
+            own = self._at_goal(likelihood(read, int(start)))
+            found = torch.where(self.facts["start"] == start, own, found)
+        return found
+
+    def sightings_log_prob(self, path: np.ndarray, gaps: Gaps) -> Tensor:
+        """[...] log P(a whole trip shows this path, but for its gaps)."""
+        read = self.facts.only(self.planner.keywords)
+        by_goal = self.planner.sightings_log_likelihood(Sightings.of(path, gaps), None, read)
+        return self._at_goal(by_goal[-1:])[0]
+
+    def _at_goal(self, by_goal: Tensor) -> Tensor:
+        """[cut, ...] from [cut, ..., place]."""
         by_goal = pad(by_goal, (0, 1), value=-torch.inf)
         return torch.stack([entry(cut, self.facts["goal"]) for cut in by_goal])
 

@@ -1,5 +1,7 @@
 """A trip's sites, drawn or conditioned on what a log shows of it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ import torch
 from torch import Tensor
 
 from smtom.bdi.facts import Facts
+from smtom.bdi.gaps import Gaps
 from smtom.bdi.walks.policy import PolicyWalk
 from smtom.bdi.walks.replanning import ReplanningWalk
 from smtom.bdi.walks.route import Route
@@ -27,6 +30,7 @@ class ObservedTrip(NamedTuple):
     path: np.ndarray
     goal: Tensor | None
     prefix_lengths: np.ndarray | None = None
+    gaps: Gaps = ()
 
 
 def walk_of(world: World, facts: Facts, width: int = 0) -> Walk:
@@ -41,7 +45,12 @@ def sample_route(name: str, route: Route, observed: ObservedTrip | None) -> Tens
     if observed is None:
         return pyro.sample(name, route)
     if observed.goal is None:
-        return _observe_prefix(name, route, observed)
+        return _observe_prefix(name, partial(route.prefix_log_prob, gaps=observed.gaps), observed)
+    if observed.gaps:
+        # Otherwise the sum is the same for every mind, and the trip counts for its goal alone.
+        if route.world.routes_are_evidence:
+            pyro.factor(name, route.sightings_log_prob(observed.path, observed.gaps))
+        return torch.tensor(observed.path)
     whole = Route(route.world, route.facts, len(observed.path))
     return pyro.sample(name, whole, obs=torch.tensor(observed.path))
 
@@ -51,7 +60,7 @@ def sample_walk(trip: int, walk: Walk, observed: ObservedTrip | None) -> dict[st
     if observed is None:
         value = pyro.sample(f"walk_{trip}", walk)
     elif observed.goal is None:
-        return {"route": _observe_prefix(f"walk_{trip}", walk, observed)}
+        return {"route": _observe_prefix(f"walk_{trip}", walk.prefix_log_prob, observed)}
     else:
         whole = type(walk)(walk.world, walk.facts, len(observed.path))
         value = torch.tensor(np.append(int(observed.goal), observed.path))
@@ -62,9 +71,11 @@ def sample_walk(trip: int, walk: Walk, observed: ObservedTrip | None) -> dict[st
     }
 
 
-def _observe_prefix(name: str, trips: Route | Walk, observed: ObservedTrip) -> Tensor:
+def _observe_prefix(
+    name: str, log_prob: Callable[[np.ndarray, np.ndarray], Tensor], observed: ObservedTrip
+) -> Tensor:
     if observed.prefix_lengths is None:
-        pyro.factor(name, trips.prefix_log_prob(observed.path, np.array([len(observed.path)]))[0])
+        pyro.factor(name, log_prob(observed.path, np.array([len(observed.path)]))[0])
     else:
-        pyro.factor(name, trips.prefix_log_prob(observed.path, observed.prefix_lengths))
+        pyro.factor(name, log_prob(observed.path, observed.prefix_lengths))
     return torch.tensor(observed.path)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from smtom.bdi.conditioned import require_summable
 from smtom.bdi.logs import Trips
 from smtom.bdi.simulate import on_its_own
 from smtom.bdi.world import World
@@ -53,10 +54,11 @@ class Chain(ABC):
     def __init__(
         self, world: World, trips: Trips, *, particles: int, seed: int | str, chain: int = 0
     ) -> None:
+        require_summable(world, trips)
         self.world, self.trips, self.particles = world, trips, particles
         self.key = seed, trips.agent, chain
         self.log_evidence: list[float] = []
-        self.prefixes: dict[tuple[bytes, bytes], np.ndarray] = {}
+        self.prefixes: dict[tuple[bytes, ...], np.ndarray] = {}
 
     def __iter__(self) -> Iterator[int]:
         for trip in range(len(self.trips)):
@@ -112,7 +114,8 @@ class Chain(ABC):
 
     def prefix_evidence(self, trip: int, seen: np.ndarray) -> np.ndarray:
         """[cut, place] `trip_evidence`, computed once for each path and seen [cut]."""
-        key = self.trips.paths[trip].tobytes(), seen.tobytes()
+        gaps = np.array(self.trips.gaps_of(trip)).tobytes()
+        key = self.trips.paths[trip].tobytes(), seen.tobytes(), gaps
         if key not in self.prefixes:
             self.prefixes[key] = trip_evidence(self.world, self.trips, trip, seen)
         return self.prefixes[key]

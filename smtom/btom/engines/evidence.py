@@ -17,8 +17,8 @@ MOST_BELIEFS = 512  # That are possible before any one trip.
 
 
 def route_log_prob(world: World, trips: Trips, trip: int) -> float:
-    """log P(route | start, goal) of a trip that arrived; zero if that depends on the mind."""
-    if trips.goals[trip] < 0 or world.routes_are_evidence:
+    """log P(route | start, goal) of a trip seen whole; zero if that depends on the mind."""
+    if trips.goals[trip] < 0 or world.routes_are_evidence or trips.gaps_of(trip):
         return 0.0
     return float(
         world.planner.log_prob(trips.paths[trip], int(trips.goals[trip]), _read(world, trips, trip))
@@ -28,7 +28,9 @@ def route_log_prob(world: World, trips: Trips, trip: int) -> float:
 def trip_evidence(world: World, trips: Trips, trip: int, seen: np.ndarray) -> np.ndarray:
     """[cut, place] log P(the prefix of seen [cut] nodes | its start, goal)."""
     path, read = trips.paths[trip], _read(world, trips, trip)
-    evidence = world.planner.prefix_log_likelihood(path, seen, world.moment, read).numpy()
+    evidence = world.planner.seen_log_likelihood(
+        path, trips.gaps_of(trip), seen, world.moment, read
+    ).numpy()
     evidence = np.where(world.planner.allowed.numpy()[path[0]], evidence, -np.inf)
     if np.isneginf(evidence).all(-1).any():
         raise _no_route(world, trips, trip)

@@ -98,10 +98,12 @@ def condition_on_prefix(
     """
     path, facts = trips.paths[trip][: seen.max()], minds.facts
     with Enumeration(minds.weight.shape[1], rank=2) as run:
-        if "home" in facts:
+        if "home" in facts or trips.is_trace:
             facts = observed_start(world, facts, trips, trip)
         facts = edit(facts) if edit else facts
-        after, walk = model.act(world, facts, trip, ObservedTrip(path, None, seen))
+        after, walk = model.act(
+            world, facts, trip, ObservedTrip(path, None, seen, trips.gaps_of(trip))
+        )
     log_joint = run.log_weight + safe_log(minds.weight)
     require_numbers(log_joint, trips, trip)
     scaled, peak = scaled_exp(log_joint.flatten(1), 1)

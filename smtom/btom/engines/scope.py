@@ -39,7 +39,7 @@ def fast_gap(world: World, trips: Trips | None = None) -> tuple[str | None, floa
     only rounding is zero.
     """
     try:
-        cause = _beyond_structure(world)
+        cause = "a trip with no start" if trips and trips.is_trace else _beyond_structure(world)
         gap = 0.0 if cause else _density_gap(world) if trips is None else _gap_on(world, trips)
     except OutOfScope as error:
         return error.cause, 0.0
@@ -124,6 +124,8 @@ def known_agrees_on(world: World, trips: Trips) -> bool:
 
     It costs far less a trip than the program, which is why they are not all compared.
     """
+    if trips.is_trace:
+        return False
     rows = np.flatnonzero(trips.goals >= 0)[::-_EVERY][::-1].copy()
     with seeded("closed form"), threads(1), torch.no_grad(), on_its_own():
         minds = ListedMinds(world)
@@ -158,7 +160,8 @@ def _endings(world: World, trips: Trips) -> list[Trips]:
     except SmtomError:  # It wanders for too long.
         return [trips]
     paths, goals = [*trips.paths[:-1], route[route >= 0]], np.append(trips.goals[:-1], goal)
-    return [trips, replace(trips, paths=paths, goals=goals)]
+    gaps = {number: own for number, own in trips.gaps.items() if number != trips.numbers[-1]}
+    return [trips, replace(trips, paths=paths, goals=goals, gaps=gaps)]
 
 
 def _opening_beliefs(world: World, trips: Trips, minds: int) -> torch.Tensor | None:

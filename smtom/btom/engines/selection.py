@@ -26,7 +26,8 @@ def choose_engine(world: World, asked: str, trips: Trips | None = None) -> str:
         return "fast" if asked == "auto" else asked
     if asked == "fast":
         raise UnsupportedError(f"{objection} Use --engine general.")
-    if not (world.minds_are_listed or world.task):  # It is no slower, or the only one there is.
+    # It is no slower, or the only one there is.
+    if not (world.minds_are_listed or world.task or (trips and trips.is_trace)):
         notice = f"{objection} The general engine answers, which can be slower."
         warnings.warn(notice, SmtomWarning, stacklevel=2)
     return "general"

@@ -49,13 +49,21 @@ def routes_of(world: World, batch: Sequence[Scored]) -> tuple[list[np.ndarray], 
     return paths, goals, situations_of(world, pieces).only(names)
 
 
+def seen_whole(batch: Sequence[Scored]) -> np.ndarray:
+    """The indices, in `routes_of`, of the trips with no gap. The others teach only their goals."""
+    return np.flatnonzero(np.concatenate([~agent.trips.has_gaps[agent.rows] for agent in batch]))
+
+
 def route_batches(world: World, log: Sequence[Scored]) -> list[Batch]:
     """log P(route | start, goal) of each trip, in a world whose routes say no more of the mind."""
     found = []
     for batch in in_batches(log):
-        if owners := [agent.trips for agent in batch for _ in agent.rows]:
-            score = world.planner.route_scorer(*routes_of(world, batch))
-            found.append(Batch(partial(_of_planner, score), owners))
+        if len(used := seen_whole(batch)):
+            owners = [agent.trips for agent in batch for _ in agent.rows]
+            paths, goals, facts = routes_of(world, batch)
+            own = [paths[row] for row in used], goals[used], facts.take(goals.shape, used)
+            score = world.planner.route_scorer(*own)
+            found.append(Batch(partial(_of_planner, score), [owners[row] for row in used]))
     return found
 
 

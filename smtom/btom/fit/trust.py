@@ -15,7 +15,7 @@ from smtom.bdi.world import World
 from smtom.btom.engines import Choices
 from smtom.btom.fit.counted import Scored
 from smtom.btom.fit.exact import Batch
-from smtom.btom.fit.paths import in_batches, routes_of
+from smtom.btom.fit.paths import in_batches, routes_of, seen_whole
 
 _MOST_CELLS = 2_000_000  # Steps times places, in all.
 _BATCH_CELLS = 200_000
@@ -32,12 +32,14 @@ def prefix_batches(world: World, log: Sequence[Scored]) -> list[Batch]:
         if not (owners := [agent.trips for agent in batch for _ in agent.rows]):
             continue
         paths, goals, facts = routes_of(world, batch)
-        used = np.arange(0, len(paths), stride)
-        score = world.planner.step_scorer(paths[::stride], facts.take(goals.shape, used))
+        if not len(used := seen_whole(batch)[::stride]):
+            continue
+        paths, owners = [paths[row] for row in used], [owners[row] for row in used]
+        score = world.planner.step_scorer(paths, facts.take(goals.shape, used))
         prior = Choices(world, *zip(*batch, strict=True)).log_goal_probs(world)[used]
-        lengths = torch.tensor([len(path) for path in paths[::stride]])
+        lengths = torch.tensor([len(path) for path in paths])
         rows = partial(_mean_log_posterior, score, prior, torch.tensor(goals[used]), lengths)
-        found.append(Batch(rows, owners[::stride]))
+        found.append(Batch(rows, owners))
     return found
 
 

@@ -1,13 +1,16 @@
 """Whether one trip of a file fits a world."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby, pairwise
 
 import numpy as np
 
 from smtom.bdi.assumptions.planners import LONGEST_ROUTE
-from smtom.bdi.assumptions.route_planners import KShortest
+from smtom.bdi.assumptions.route_planners import KShortest, RoutePlanner
 from smtom.bdi.assumptions.step_planners import StepPlanner
+from smtom.bdi.conditioned import NO_GAPS_IN_TASKS, obstacle_to_gaps
+from smtom.bdi.gaps import UNSEEN_START, Gaps, Sightings, bridged, is_gap
 from smtom.bdi.maps.ids import spelled
 from smtom.bdi.tasks.paths import PathReader
 from smtom.bdi.tasks.table import Table
@@ -29,11 +32,17 @@ def closure_met(world: World, path: np.ndarray, goal: int, truth: Sequence[float
     return None
 
 
-def walkable(world: World, path: np.ndarray, goal: int) -> bool:
+def walkable(world: World, path: np.ndarray, goal: int, gaps: Gaps = ()) -> bool:
     """Whether the planner can produce a path, or for a goal of -1, begin with it."""
     if world.decides_on_the_way:  # Any walk along edges may follow from some change of mind.
         return True
+    if UNSEEN_START in gaps:  # Only the posterior can tell.
+        return True
     allowed = world.planner.allowed.numpy()[path[0]]
+    if gaps and isinstance(world.planner, RoutePlanner):  # Its own route need not be the shortest.
+        moment = None if goal >= 0 else world.moment
+        shown = world.planner.sightings_log_likelihood(Sightings.of(path, gaps), moment)[-1]
+        return bool((shown[goal] if goal >= 0 else shown.max()) > -np.inf)
     if goal >= 0:
         return bool(allowed[goal] and world.planner.log_prob(path, goal) > -np.inf)
     likelihood = world.planner.prefix_log_likelihood(path, np.array([len(path)]), world.moment)
@@ -52,6 +61,8 @@ class TaskPathChecker:
             raise Misfit("the path is empty, or has an empty entry.", "with no path")
         if len(entries) > LONGEST_ROUTE:
             raise Misfit(f"the path has over {LONGEST_ROUTE:,} steps. Split it.", "too long")
+        if any(map(is_gap, entries)):
+            raise Misfit(NO_GAPS_IN_TASKS, "with a gap")
         worlds = np.ones(1, bool)
         if truth is not None and table.has_world_axis:
             worlds = np.array(truth[len(table.goals) :]) != 0  # All, if it is not given.
@@ -85,13 +96,15 @@ class PathChecker:
         self._edges = set(zip(streets.sources.tolist(), streets.targets.tolist(), strict=True))
 
     def __call__(self, record: Record, truth: Sequence[float] | None) -> tuple[np.ndarray, int]:
-        visited, steps = self._find(record)
-        nodes = [node for node, _ in groupby(visited)]  # Standing still repeats a node.
-        walked = visited if self._world.policy and self._world.policy.pauses else nodes
+        try:
+            walked = self._stretch(record)
+        except Misfit:  # Few paths have gaps, so they are only looked for now.
+            if not any(map(is_gap, record.nodes)):
+                raise
+            walked, record.gaps = self._through_gaps(record)
+        nodes = [node for node, _ in groupby(walked)]
         if len(walked) > LONGEST_ROUTE:
             raise Misfit(f"the path has over {LONGEST_ROUTE:,} nodes. Split it.", "too long")
-        if not self._edges.issuperset(pairwise(nodes)):
-            self._name_jump(visited, steps)
         goal = self._goal(record, nodes) if record.arrived else -1
         path = np.array(walked, np.int32)
         finds_out = truth is not None and self._world.decides_on_the_way
@@ -101,13 +114,50 @@ class PathChecker:
                 "really_closed, or if it only came to look, set `arrived` to false.",
                 "using something really closed",
             )
-        if not walkable(self._world, path, goal):
+        if not walkable(self._world, path, goal, record.gaps):
             raise Misfit(
                 f"the planner {self._world.planner.kind!r} cannot produce this path. "
                 + self._mend(nodes, goal),
                 "impossible for the planner",
             )
         return path, goal
+
+    def _stretch(self, record: Record, first: int = 0) -> list[int]:
+        """The nodes of a path with no gap, whose entries are counted from `first`."""
+        try:
+            visited, steps = self._find(record)
+            nodes = [node for node, _ in groupby(visited)]  # Standing still repeats a node.
+            if not self._edges.issuperset(pairwise(nodes)):
+                self._name_jump(visited, steps)
+        except Misfit as misfit:
+            misfit.step += first
+            raise
+        return visited if self._world.policy and self._world.policy.pauses else nodes
+
+    def _through_gaps(self, record: Record) -> tuple[list[int], Gaps]:
+        if cause := obstacle_to_gaps(self._world):
+            raise Misfit(cause, "with a gap")
+        entries, parts, firsts = record.nodes, [], []
+        if record.arrived and (is_gap(entries[0]) or is_gap(entries[-1])):
+            raise Misfit(
+                "its path begins or ends with a gap, so it is not a whole trip. Set `arrived` to "
+                "false.",
+                "with an end missing",
+            )
+        for unseen, own in groupby(range(len(entries)), lambda step: is_gap(entries[step])):
+            if not unseen:
+                steps = list(own)
+                stretch = replace(record, nodes=[entries[step] for step in steps], arrived=False)
+                parts.append(self._stretch(stretch, steps[0]))
+                firsts.append(steps[0])
+        if not parts:
+            raise Misfit("its path has only gaps. Give a node.", "with no path")
+        if isinstance(found := bridged(self._world.streets, parts), int):
+            ends = (self._world.streets.ids[n] for n in (parts[found - 1][-1], parts[found][0]))
+            text = "no way leads from node {} to {}. Check their order, and the map.".format(*ends)
+            raise Misfit(text, "with a jump", firsts[found])
+        path, gaps = found
+        return path, (UNSEEN_START, *gaps) if is_gap(entries[0]) else gaps
 
     def _name_jump(self, visited: list[int], steps: Sequence[int]) -> None:
         ids = self._world.streets.ids
@@ -116,7 +166,7 @@ class PathChecker:
                 mend = (
                     "That street is one-way in the other direction: use a map for walking."
                     if (v, u) in self._edges
-                    else "List every node that the trip passes."
+                    else 'List every node that the trip passes, or mark a gap with "...".'
                 )
                 text = f"the path jumps from node {ids[u]} to {ids[v]} with no edge. {mend}"
                 raise Misfit(text, "with a jump", step)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from smtom import files
+from smtom.bdi.gaps import UNSEEN_START, Gaps, marked
 from smtom.bdi.logs import Log, Trips, require_log
 from smtom.bdi.maps.ids import spelled
 from smtom.bdi.world import World
@@ -90,7 +91,7 @@ def can_walk(world: World, trips: Trips, trip: int) -> bool:
     path, goal = trips.paths[trip], trips.goals[trip]
     if world.decides_on_the_way and trips.truth is not None:
         return closure_met(world, path, goal, trips.truth[trip].tolist()) is None
-    return walkable(world, path, goal)
+    return walkable(world, path, goal, trips.gaps_of(trip))
 
 
 def write_log(log: Log, path: Path | str, world: World, *, split: str | None = None) -> None:
@@ -110,7 +111,10 @@ def write_log(log: Log, path: Path | str, world: World, *, split: str | None = N
     records = _records(log, world, world.streets.json_ids, split)
     with files.atomic(path) as scratch:
         if suffix in PARQUET:
-            _flat(records).to_parquet(scratch, index=False)
+            table = _flat(records)
+            if any(trips.has_gaps.any() for trips, _ in log):  # A column's lists have one type.
+                table["path"] = table["path"].map(lambda nodes: [*map(str, nodes)])
+            table.to_parquet(scratch, index=False)
             return
         with opened(scratch, "wt", encoding="utf-8", newline="") as out:
             if suffix in (".csv", ".tsv"):
@@ -176,7 +180,8 @@ def _records(
                 record |= {"goal_poi": places.ids[goal], "goal_node": nodes[-1]}
             else:
                 record["arrived"] = False
-            record |= {"start_node": nodes[0], "path": nodes, "episode_idx": position}
+            record["start_node"] = None if trips.is_trace else nodes[0]
+            record |= {"path": marked(nodes, trips.gaps_of(trip)), "episode_idx": position}
             yield {name: value for name, value in record.items() if value is not None}
 
 
@@ -233,6 +238,7 @@ class _Reader:
         self._agents: dict[str, Progress] = {}
         self._situation, self._has_truth = SituationChecker(world), world.truth is not None
         self._rows, self._nodes, self._covariates = array("q"), array("i"), array("d")
+        self._gaps: dict[int, dict[int, Gaps]] = {}
         self._ignored_truth: int | None = None  # The first line that gives one in vain.
         self._read, self._kept, self._skipped, self._first_skipped = 0, 0, Counter[str](), ""
 
@@ -262,15 +268,26 @@ class _Reader:
             truth = agent.truth = self._situation.truth(record, agent.truth)
             covariates = self._situation.covariates(record)
             path, goal = self._paths(record, self._situation.truths[truth] if truth >= 0 else None)
+            self._require_lone_trace(record, agent)
         except Misfit as misfit:
             self._reject(self._where(record, agent, misfit.step), misfit)
             return
+        if record.gaps:
+            self._gaps.setdefault(agent.index, {})[agent.trips - 1] = record.gaps
         span = len(self._nodes), len(self._nodes) + len(path)
         self._rows.extend((agent.index, agent.trips - 1, line, agent.spells, goal, *span))
         self._rows.extend((*labels, truth))
         self._covariates.extend(covariates)
         self._nodes.frombytes(path.tobytes())
         self._kept += 1
+
+    def _require_lone_trace(self, record: Record, agent: Progress) -> None:
+        first = self._gaps.get(agent.index, {}).get(0, ())
+        if agent.trips > 1 and UNSEEN_START in (*record.gaps, *first):
+            raise Misfit(
+                "a trip whose start was not seen must be its agent's only one. Give it an agent of "
+                "its own."
+            )
 
     def _finish(self) -> PackedLog:
         rows = np.frombuffer(self._rows, ROW)
@@ -318,6 +335,7 @@ class _Reader:
             {column: distinct.all() for column, distinct in vectors.items()},
             dict(zip(self._situation.names, columns, strict=True)),
             self._numbered_by,
+            self._gaps,
         )
 
     def _where(self, record: Record, agent: Progress, step: int = 0) -> str:

@@ -6,6 +6,7 @@ from typing import overload
 
 import numpy as np
 
+from smtom.bdi.gaps import Gaps
 from smtom.bdi.logs import Agent, Labels, Trips
 
 _COLUMNS = "agent", "number", "line", "spell", "goal", "begin", "end", "desire", "belief", "truth"
@@ -24,6 +25,7 @@ class PackedLog(Sequence[Agent]):
         vectors: [row, thing] the distinct desires, beliefs and truths.
         covariates: [trip] for each name, with NaN where a trip has none.
         numbered_by: as in `Trips`.
+        gaps: the same, for each `agent` that has any.
     """
 
     source: str
@@ -34,6 +36,7 @@ class PackedLog(Sequence[Agent]):
     vectors: Mapping[str, np.ndarray]
     covariates: Mapping[str, np.ndarray]
     numbered_by: str
+    gaps: Mapping[int, Mapping[int, Gaps]]
 
     def __repr__(self) -> str:
         return f"Log(agents={len(self)}, trips={len(self.rows)})"
@@ -76,5 +79,6 @@ class PackedLog(Sequence[Agent]):
             covariates,
             truth,
             self.numbered_by,
+            self.gaps.get(int(rows["agent"][0]), {}),
         )
         return Agent(trips, Labels(desire, belief, character, traits))

@@ -12,6 +12,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
+from smtom.bdi.gaps import Gaps
 from smtom.bdi.maps.ids import spelled
 from smtom.errors import SmtomError, SmtomWarning
 from smtom.io.fields import Columns, as_list, as_name, as_number, listed, lost_digits
@@ -50,6 +51,7 @@ class Record:
         name: what the log calls it.
         spell: what the log calls its spell.
         clock: reads its time.
+        gaps: those of its path, once that has been checked.
     """
 
     agent: str | int
@@ -60,6 +62,7 @@ class Record:
     name: str | None = None
     spell: str | None = None
     clock: Clock = field(default_factory=Clock)
+    gaps: Gaps = ()
 
 
 class Misfit(Exception):

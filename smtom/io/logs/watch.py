@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from smtom import files
+from smtom.bdi.gaps import is_gap
 from smtom.bdi.logs import Trips
 from smtom.bdi.maps.ids import spelled
 from smtom.bdi.observer import Follower
@@ -135,6 +136,8 @@ class Watcher:
             raise Misfit('the event has neither a "node" nor "arrived". Give one of them.')
         if event.get("node") is None and not self._under_way:
             raise Misfit('there is no trip to end. Send its first "node" before "arrived".')
+        if is_gap(event.get("node")):
+            raise Misfit("a watcher sees every node. Give a trip with gaps to `infer`.")
         situation, ids = self._situation, self._world.streets.json_ids
         nodes = [ids[node] for node in self._paths[-1].tolist()] if self._under_way else []
         if event.get("node") is not None:

@@ -16,6 +16,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from smtom import files
+from smtom.bdi.gaps import marked
 from smtom.bdi.held_out import Hold
 from smtom.bdi.logs import Log
 from smtom.bdi.maps.places import Places
@@ -270,7 +271,8 @@ def _records(world: World, trips: Sequence[Trip]) -> list[dict[str, Any]]:
         agent, time, path = trip.agent, trip.time, trip.path
         record = {"agent_id": agent, "episode_idx": numbers[agent], "time": time}
         record |= {"goal_poi": places.ids[places.at_node[path[-1]]]}
-        records.append(record | {"path": [ids[node] for node in path]})
+        unseen = trip.match.unseen if trip.match else ()
+        records.append(record | {"path": marked([ids[node] for node in path], unseen)})
         numbers[agent] += 1
     return records
 

@@ -22,6 +22,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
+from smtom.bdi.gaps import Gaps
 from smtom.bdi.maps.streets import SHORTEST_EDGE, Streets
 
 NOISE = 10.0  # σ, in metres.
@@ -36,6 +37,9 @@ _OUTLIER = 8.0  # That of passing over a fix, as any number at either end may be
 _LAGS = 2  # A move passes over fewer fixes than this.
 _BREAK = 100.0  # That of starting afresh, where no likely route joins two fixes.
 _BRIDGE = 1000.0  # The metres of detour that may join them all the same.
+_LOST = 250.0  # Metres between two fixes, beyond which the way between them may count as unseen,
+_LOST_STRIDES = 4  # if that is also so many times the trace's usual stride,
+_SURELY_LOST = 1000.0  # or else these many metres.
 _WINDOW = 7  # Fixes, whose median steadies the one in their middle.
 _WRONG_WAY = 1.0  # The cost of a fix against a one-way street, where that is allowed.
 _CLEARLY = 8.0  # The cost that going against one must save, beyond 1 for each fix.
@@ -53,12 +57,14 @@ class Match(NamedTuple):
         share: of the trace's fixes, once thinned, those that lie along the path.
         gap: the mean metres from those fixes to the path, with ten times the noise for any other.
         wrong_way: the first two nodes between which it goes against a one-way street.
+        unseen: the stretches of the path where the signal was lost, so that it is a guess.
     """
 
     path: np.ndarray
     share: float
     gap: float
     wrong_way: tuple[int, int] | None = None
+    unseen: Gaps = ()
 
 
 class _States(NamedTuple):
@@ -154,14 +160,17 @@ class Matcher:
         regret[: fixes[0]] = regret[fixes[-1] + 1 :] = _OUTLIER
         edges, along = states.edge[fixes, chosen], states.along[fixes, chosen]
         straight = np.linalg.norm(np.diff(near[fixes], axis=0), axis=1)
-        path, first, last = self._path(edges, self._longest(straight) + _BRIDGE * afresh[1:])
+        longest = self._longest(straight) + _BRIDGE * afresh[1:]
+        path, first, last, unseen = self._path(edges, longest, _is_lost(straight))
         # A path runs between the nodes that are nearest to where the trace begins and ends.
         begins_late = along[first] > self._length[edges[first]] / 2
         ends_early = along[last] < self._length[edges[last]] / 2
         trimmed = path[int(begins_late) : len(path) - int(ends_early)] or path[:1]
         gaps = states.gap[fixes, chosen][first : last + 1]
         gap = (gaps.sum() + _REACH * self.noise * (count - len(gaps))) / count
-        return Match(np.array(trimmed, np.int64), len(gaps) / count, float(gap)), regret
+        unseen = tuple((a - int(begins_late), b - int(begins_late)) for a, b in unseen)
+        nodes = np.array(trimmed, np.int64)
+        return Match(nodes, len(gaps) / count, float(gap), unseen=unseen), regret
 
     def _states(self, metres: np.ndarray) -> _States:
         """The nearest point of each of the nearest edges."""
@@ -207,14 +216,18 @@ class Matcher:
         """The longest route that may join two fixes so many metres apart."""
         return 3 * straight + 4 * _REACH * self.noise
 
-    def _path(self, edges: np.ndarray, longest: np.ndarray) -> tuple[list[int], int, int]:
+    def _path(
+        self, edges: np.ndarray, longest: np.ndarray, lost: np.ndarray
+    ) -> tuple[list[int], int, int, Gaps]:
         """The nodes through edges [fix], with the first and last fix that they account for.
 
         Where no route of `longest` [fix − 1] metres leads on, the part with most fixes is kept.
+        Last come its gaps: where fixes are `lost` [fix − 1], and a junction lies between them.
         """
         sources, targets = self.streets.sources, self.streets.targets
         changes = np.flatnonzero(np.diff(edges))
         parts, path, first = [], [sources[edges[0]]], 0
+        unseen: Gaps = ()
         for block in range(0, len(changes), _BLOCK):
             fixes = changes[block : block + _BLOCK]
             left, entered = targets[edges[fixes]], sources[edges[fixes + 1]]
@@ -222,11 +235,14 @@ class Matcher:
             joined = search.metres(left, entered) <= longest[fixes]
             for fix, source, target, leads_on in zip(fixes, left, entered, joined, strict=True):
                 if leads_on:
-                    path += search.nodes(source, target)
+                    way = search.nodes(source, target)
+                    if lost[fix] and len(way) > 2:
+                        unseen += ((len(path), len(path) + len(way) - 1),)
+                    path += way
                 else:
-                    parts.append(([*path, source], first, int(fix)))
-                    path, first = [target], int(fix) + 1
-        parts.append(([*path, targets[edges[-1]]], first, len(edges) - 1))
+                    parts.append(([*path, source], first, int(fix), unseen))
+                    path, first, unseen = [target], int(fix) + 1, ()
+        parts.append(([*path, targets[edges[-1]]], first, len(edges) - 1, unseen))
         return max(parts, key=lambda part: part[2] - part[1])
 
 
@@ -281,6 +297,12 @@ def _steadied(metres: np.ndarray, noise: float) -> np.ndarray:
     pace = median_filter(steps[:, None], size=(2 * _WINDOW + 1, 1), mode="mirror")[:, 0]
     jitter = (away < 5 * noise) & (pace < 3 * noise)
     return np.where(jitter[:, None], middle, metres)
+
+
+def _is_lost(strides: np.ndarray) -> np.ndarray:
+    """[fix − 1] whether the signal was lost between fixes that are so many metres apart."""
+    usual = np.median(strides) if len(strides) else 0.0
+    return strides > np.clip(_LOST_STRIDES * usual, _LOST, _SURELY_LOST)
 
 
 def _worst_stretch(costs: np.ndarray) -> float:
