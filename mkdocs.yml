@@ -35,6 +35,7 @@ nav:
       - tutorials/grid.md
       - tutorials/own-task.md
       - tutorials/own-assumption.md
+      - tutorials/visits.md
       - tutorials/gps-traces.md
   - Guides:
       - worlds.md
@@ -42,6 +43,9 @@ nav:
       - logs.md
       - traces.md
       - people.md
+      - visits.md
+      - logit.md
+      - population.md
       - observers.md
       - networks.md
       - scores.md

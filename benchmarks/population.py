@@ -1,4 +1,4 @@
-"""The logit on simulated people: what `fit` recovers, a closure's intervals, and very many places."""
+"""The logit on simulated people: what `fit` recovers, a closure's intervals, and many places."""
 
 import time
 
