@@ -2,6 +2,7 @@
 
 Figures are means over the four reveals, with 95% intervals over agents. `marginals` is the choice
 rule at the posterior's own marginals: what a bottleneck loses by dropping their correlations.
+"last desire" is the total variation from the posterior's desire, before each agent's last trip.
 """
 
 import sys
@@ -19,7 +20,7 @@ from smtom.cli.printing import print_table
 from smtom.evaluation.attributions import attribute, truth
 from smtom.evaluation.floor import MARGINALS, through_marginals
 from smtom.stats.bootstrap import mean_interval
-from smtom.stats.metrics import kl, top_k
+from smtom.stats.metrics import kl, top_k, total_variation
 
 
 @click.command(help=__doc__)
@@ -51,12 +52,19 @@ def main(
         return interval(*mean_interval(values.mean(axis=1), exact.agent.values), digits=digits)
 
     hits = {name: 100.0 * top_k(answers.goal.values, goals, 1) for name, answers in found.items()}
-    rows = [["", "KL from posterior", "top-1, %", "less the posterior's", "closed gap"]]
+    rows = [
+        ["", "KL from posterior", "top-1, %", "less the posterior's", "closed gap", "last desire"]
+    ]
     for name, answers in found.items():
         gap = kl(exact.goal.values, answers.goal.values)
         closed = mean(abs(answers.closed - exact.closed).values, 4) if "closed" in answers else ""
         behind = hits[name] - hits["posterior"]
-        rows.append([name, mean(gap, 4), mean(hits[name], 1), mean(behind, 1), closed])
+        desire = ""
+        if "desire" in answers:
+            last = exact.history.values == exact.history.values.max()
+            errors = total_variation(exact.desire.values[last], answers.desire.values[last])
+            desire = interval(*mean_interval(errors, exact.agent.values[last]), digits=3)
+        rows.append([name, mean(gap, 4), mean(hits[name], 1), mean(behind, 1), closed, desire])
     print_table(rows)
     click.echo(f"The posterior's Monte Carlo error: {float(exact.goal_error.mean()):.4f} (goal).")
 
