@@ -37,34 +37,35 @@ nav:
       - tutorials/own-assumption.md
       - tutorials/visits.md
       - tutorials/gps-traces.md
-  - Guides:
+  - How to:
       - worlds.md
-      - tasks.md
-      - logs.md
       - traces.md
-      - people.md
       - visits.md
-      - logit.md
-      - population.md
-      - observers.md
-      - networks.md
-      - scores.md
-      - compare.md
-      - draws.md
-      - reports.md
-      - whatif.md
-      - assumptions.md
+      - gaps.md
       - fit.md
+      - scores.md
+      - networks.md
+      - compare.md
+      - whatif.md
+      - population.md
+      - reports.md
+      - draws.md
       - reproduce.md
       - cluster.md
-  - Background:
+  - Explanations:
       - model.md
-      - mathematics.md
+      - tasks.md
+      - people.md
+      - logit.md
       - network-design.md
+      - mathematics.md
       - results.md
       - experiments.md
       - performance.md
   - Reference:
+      - logs.md
+      - observers.md
+      - assumptions.md
       - python.md
       - reference.md
       - glossary.md

@@ -25,6 +25,7 @@ from smtom.cli import main
 DOCS = Path(__file__).resolve().parent
 ROOT = DOCS.parent
 _GUIDES = (
+    "gaps",
     "assumptions",
     "compare",
     "draws",
@@ -37,7 +38,7 @@ _GUIDES = (
 )
 PAGES = [
     ROOT / "README.md",
-    *sorted([*DOCS.glob("tutorials/*.md"), *DOCS.glob("how-to/*.md")]),
+    *sorted(DOCS.glob("tutorials/*.md")),
     *(DOCS / f"{name}.md" for name in _GUIDES),
 ]
 NOTEBOOKS = ROOT / "examples" / "notebooks"

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
-from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Trips
-from smtom.bdi.observer import Attribution, Follower
+from smtom.bdi.observer import Attribution, Follower, Observer
 from smtom.bdi.watching import watching
 from smtom.bdi.world import World
 from smtom.btom.posterior import Posterior
@@ -17,6 +17,23 @@ from smtom.errors import SmtomError
 from smtom.io.logs.watch import Watcher
 
 NETWORK, POSTERIOR = "network", "posterior"  # The values of `answered_by`.
+
+
+class Amortized(Observer, Protocol):
+    """What is needed here of a `Run`, whose `watch` comes back to this module."""
+
+    @property
+    def lacks(self) -> tuple[str, ...]: ...
+
+    def require(self, world: World) -> None: ...
+
+    def gives_now(self, asked: bool | None) -> bool: ...
+
+    def many(
+        self, agents: Sequence[Trips], seen: Sequence[np.ndarray], *, now: bool = False
+    ) -> list[Attribution]: ...
+
+    def follower(self, *, now: bool) -> Follower: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +47,11 @@ class Guarded:
         posterior: None leaves every answer to the network.
     """
 
-    run: Run
+    run: Amortized
     posterior: Posterior | None
 
     @classmethod
-    def of(cls, run: Run, posterior: Posterior | None, *, uncorrected: bool) -> "Guarded":
+    def of(cls, run: Amortized, posterior: Posterior | None, *, uncorrected: bool) -> "Guarded":
         """A run with this posterior, or the default one. If `uncorrected`, with none."""
         if posterior is not None:
             run.require(posterior.world)

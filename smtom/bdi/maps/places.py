@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,9 +16,6 @@ from torch import Tensor
 
 from smtom.bdi.maps.streets import Streets, straight_metres
 from smtom.errors import SmtomError, UnsupportedError
-
-if TYPE_CHECKING:
-    from smtom.bdi.tasks.table import Table
 
 FARTHEST_SNAP = 500.0  # Metres from a place to the nearest node.
 ELSEWHERE = "elsewhere"
@@ -52,7 +49,7 @@ class Places:
     barriers: Mapping[str, np.ndarray] = field(default_factory=dict)
     areas: Mapping[int, np.ndarray] = field(default_factory=dict)
     elsewhere: int = -1
-    table: "Table | None" = None
+    table: Any = None  # A `tasks.table.Table`, which is built on this module.
 
     @classmethod
     def on_nodes(
