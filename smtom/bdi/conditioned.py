@@ -22,7 +22,6 @@ from smtom.bdi.walks.walk import Walk
 from smtom.bdi.world import World
 from smtom.errors import SmtomError, UnsupportedError
 
-NO_GAPS_IN_TASKS = "a log of a task cannot have gaps. Give each such path to `observe`."
 MOST_STARTS = 500  # That a trip may have, if its own was not seen.
 
 
@@ -129,7 +128,7 @@ def require_summable(world: World, trips: Trips) -> None:
 def obstacle_to_gaps(world: World) -> str | None:
     """Why a log's gaps cannot be summed over in a world, with the mend; None if they can."""
     if world.task is not None:
-        return NO_GAPS_IN_TASKS
+        return None
     if world.decides_on_the_way:
         cause = "a policy" if world.policy else "sight"
     elif world.beliefs.learns:

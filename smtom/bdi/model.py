@@ -89,7 +89,7 @@ def act(
 ) -> tuple[Facts, Walk | None]:
     """A goal and a route to it; or, with sight or a policy, a walk that is decided on the way."""
     if world.decides_on_the_way:
-        walk = walk_of(world, facts, width)
+        walk = walk_of(world, facts, width, () if observed is None else observed.gaps)
         facts |= sample_walk(t, walk, observed)
         if observed is not None and observed.prefix_lengths is not None:
             return facts, walk  # No trip follows these prefixes.

@@ -13,6 +13,7 @@ from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import safe_log
 from smtom.bdi.maps.places import Places
+from smtom.bdi.walks.sites import walk_of
 from smtom.bdi.walks.task import TaskWalk
 from smtom.bdi.walks.walk import looked, noticed_along
 from smtom.bdi.world import World
@@ -203,7 +204,9 @@ class _ByProgram:
             passed = noticed_along(world, np.append(-1, self.path[: seen - 1]))[-1]
             facts = looked(facts, torch.from_numpy(passed))
         elif seen > 1:
-            facts, fits = TaskWalk(world, facts, 0).setting_out_from(self.path[:seen])
+            walk = walk_of(world, facts, 0, trips.gaps_of(self.trip))
+            assert isinstance(walk, TaskWalk)
+            facts, fits = walk.setting_out_from(self.path[:seen])
             weight = weight * fits / (weight * fits).sum()
         facts = facts.only(set(facts) - {"home"}) | {"start": torch.tensor(int(here[0]))}
         if world.decides_on_the_way:

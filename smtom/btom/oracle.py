@@ -64,7 +64,7 @@ def oracle(world: World, trips: Trips, seen: np.ndarray, labels: Labels) -> Attr
                 )
             goals.append(normalise(torch.from_numpy(found.means["goal"])).numpy())
             if world.decides_on_the_way:
-                walk = walk_of(world, minds.facts | {"own_belief": belief})
+                walk = walk_of(world, minds.facts | {"own_belief": belief}, 0, trips.gaps_of(trip))
                 with seeded(*key, trip):
                     after = walk.facts_after(torch.tensor(path), "knows", stopped=False)
                 noticed = after["noticed"]

@@ -154,3 +154,22 @@ def test_infer_sums_over_many_beliefs_and_truths():
     found = smtom.infer(Posterior(world), log_of(world, path), now=True)
     expected = smtom.observe(world, path).online("truth", -1).probability
     np.testing.assert_allclose(found.truth_now[0], expected, atol=1e-9)
+
+
+def test_a_log_with_gaps_gives_the_answers_of_observe(tmp_path):
+    worlds = {"shut": {"1": "#"}, "open": {}}
+    agent = Rational(beta=smtom.Options([0.7, 2]), switch_rate=0.05)
+    world = smtom.grid_world("A.1@ \n .#.. \n ...B", worlds=worlds, sight=0, policy=agent)
+    path = [(0, 3), (1, 3), "...", (2, 1), "...", (2, 1), (2, 0), "...", (0, 0)]
+    rows = [{"agent_id": "a", "path": path}, {"agent_id": "a", "path": path[:1], "arrived": False}]
+    smtom.write_log(smtom.read_log(rows, world), tmp_path / "log.jsonl", world)
+    log = smtom.read_log(tmp_path / "log.jsonl", world)
+    found = smtom.infer(Posterior(world), log, reveal=0.67, now=True)
+    during, after = smtom.observe(world, path[:6]), smtom.observe(world, [*path, "stop"])
+    np.testing.assert_allclose(found.intention[0], during.online("intention", -1).probability)
+    np.testing.assert_allclose(found.truth_now[0], during.online("truth", -1).probability)
+    assert found.beta[1] == pytest.approx(after.mean("beta"))
+    belief = 1 - found.closed.sel(thing=found.world)[1]
+    np.testing.assert_allclose(belief, after.online("belief", -1).probability)
+    with pytest.raises(SmtomError, match="cannot plan afresh"):
+        smtom.whatif(Posterior(world), log, open=["shut"], question="replan", reveal=0.67)

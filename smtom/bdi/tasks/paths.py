@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from smtom.bdi.gaps import is_gap
 from smtom.bdi.maps.ids import literal
 from smtom.bdi.tasks.forward import Clue, Trellis
 from smtom.bdi.tasks.graph import Graph, knowledge_graph
 from smtom.bdi.tasks.table import STOP, Table
 from smtom.errors import ImpossibleTripError, SmtomError
-
-_GAPS = (..., "...")  # The entries that stand for any number of unseen steps.
 
 
 class PathReader:
@@ -48,7 +47,7 @@ class PathReader:
         start: int | None
         starts = self._table.starts
         names_start = bool(entries) and self._states.get(entries[0]) in starts.tolist()
-        if entries and entries[0] in _GAPS:
+        if entries and is_gap(entries[0]):
             start = None
         elif names_start or (entries and entries[0] not in self._actions):
             start, entries = self._start(entries[0]), entries[1:]
@@ -60,9 +59,9 @@ class PathReader:
                 f"{self._table.names[starts[0]]}."
             )
         clues = [
-            self._clue(entry)._replace(follows_gap=before in _GAPS)
+            self._clue(entry)._replace(follows_gap=is_gap(before))
             for before, entry in pairwise([None, *entries])
-            if entry not in _GAPS
+            if not is_gap(entry)
         ]
         if any(clue.action == STOP for clue in clues[:-1]):
             raise SmtomError('"stop" ends a trip, so it can only be the last entry of a path.')
@@ -116,25 +115,29 @@ class PathReader:
             f"{table.names[graph.state[nodes[0]]]}. The actions there are {', '.join(could)}."
         )
 
-    def states(self, entries: list[Any], worlds: np.ndarray) -> tuple[list[int], bool]:
-        """The states of a path in some worlds [world], and whether it ends with "stop".
+    def states(self, entries: list[Any], worlds: np.ndarray) -> tuple[list[int], list[Clue]]:
+        """The states of a path in some worlds [world], and the clue for each step.
 
         It must say just what its states do, since a log holds nothing else.
         """
         table = self._table
         start, clues = self.read(entries)
-        if start is None or any(clue.follows_gap for clue in clues):
-            raise SmtomError("A task's log needs every step. For a path with gaps, use `observe`.")
+        if start is None or any(clue.follows_gap and clue.action is not None for clue in clues):
+            raise SmtomError(
+                "In a task's log, a gap lies between two cells or states. For a path that begins "
+                "with one, or has an action after one, use `observe`."
+            )
         graph = knowledge_graph(table, [start])
         self.require_possible(graph, clues, trellis := Trellis.of(graph, start, clues, worlds))
         if all(clue.state is not None for clue in clues):
-            return [start, *(clue.state or 0 for clue in clues)], False
+            return [start, *(clue.state or 0 for clue in clues)], clues
         stops = clues[-1:] == [Clue(STOP)]
         alive, states = np.arange(len(trellis.nodes[-1])), []
         for step in reversed(range(len(clues))):
-            edges, source, target, _ = trellis.layers[step]
+            edges, source, target, gap = trellis.layers[step]
             edges, source = edges[np.isin(target, alive)], source[np.isin(target, alive)]
             alive, reached = np.unique(source), np.unique(graph.state[graph.target[edges]])
+            alive = np.arange(len(trellis.nodes[step])) if gap else alive
             if len(reached) > 1:
                 raise SmtomError(
                     f"Step {step + 1} of the path may lead to {table.names[reached[0]]} or to "
@@ -143,7 +146,7 @@ class PathReader:
             states.append(int(reached[0]))
             if clues[step].action not in (None, STOP):
                 self._require_shown(graph.state[graph.source[edges[0]]], states[-1], step)
-        return [start, *states[::-1][: len(states) - stops]], stops
+        return [start, *states[::-1][: len(states) - stops]], clues
 
     def _require_shown(self, source: int, target: int, step: int) -> None:
         moves = self._table.moves

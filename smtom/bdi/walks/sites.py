@@ -33,10 +33,12 @@ class ObservedTrip(NamedTuple):
     gaps: Gaps = ()
 
 
-def walk_of(world: World, facts: Facts, width: int = 0) -> Walk:
+def walk_of(world: World, facts: Facts, width: int = 0, gaps: Gaps = ()) -> Walk:
     """The distribution of the trips of an agent who decides on its way."""
     if world.places.table is not None:
-        return TaskWalk(world, facts, width)
+        walk = TaskWalk(world, facts, width)
+        walk.gaps = gaps
+        return walk
     return (PolicyWalk if world.policy else ReplanningWalk)(world, facts, width)
 
 
@@ -62,9 +64,12 @@ def sample_walk(trip: int, walk: Walk, observed: ObservedTrip | None) -> dict[st
     elif observed.goal is None:
         return {"route": _observe_prefix(f"walk_{trip}", walk.prefix_log_prob, observed)}
     else:
-        whole = type(walk)(walk.world, walk.facts, len(observed.path))
         value = torch.tensor(np.append(int(observed.goal), observed.path))
-        pyro.sample(f"walk_{trip}", whole, obs=value)
+        if observed.gaps:
+            pyro.factor(f"walk_{trip}", walk.log_prob(value))
+        else:
+            whole = type(walk)(walk.world, walk.facts, len(observed.path))
+            pyro.sample(f"walk_{trip}", whole, obs=value)
     return {
         "goal": pyro.deterministic(f"goal_{trip}", value[..., 0].long(), event_dim=0),
         "route": pyro.deterministic(f"route_{trip}", value[..., 1:], event_dim=1),

@@ -11,6 +11,7 @@ from torch import Tensor
 from smtom.bdi.assumptions.options import Options
 from smtom.bdi.assumptions.planners import LONGEST_ROUTE
 from smtom.bdi.facts import Facts
+from smtom.bdi.gaps import Gaps, Sightings, was_seen
 from smtom.bdi.tasks.endings import expected_goal
 from smtom.bdi.tasks.forward import Clue, Forward, Trellis
 from smtom.bdi.tasks.graph import knowledge_graph
@@ -26,6 +27,7 @@ class TaskWalk(Walk):
     """A route is the task's states. The actions, the aims and what was learned are summed over."""
 
     same_for_all = ("start",)
+    gaps: Gaps = ()  # Those of the path that it is asked about.
 
     @cached_property
     def plan(self) -> Plan:
@@ -51,9 +53,15 @@ class TaskWalk(Walk):
 
     def _along(self, path: np.ndarray, *, stops: bool = False) -> Forward:
         if (key := (path.astype(int).tobytes(), stops)) not in self._forwards:
-            clues = [Clue(state=state) for state in path[1:].tolist()] + [Clue(STOP)] * stops
-            self._forwards[key] = self.forward(int(path[0]), clues)
+            states, after_gap = Sightings.of(path, self.gaps)
+            pairs = zip(states[1:].tolist(), after_gap[1:].tolist(), strict=True)
+            clues = [Clue(state=state, follows_gap=gap) for state, gap in pairs]
+            self._forwards[key] = self.forward(int(path[0]), clues + [Clue(STOP)] * stops)
         return self._forwards[key]
+
+    def _steps_of(self, path: np.ndarray, seen: np.ndarray) -> list[int]:
+        """How many clues there are in each prefix of seen [cut] nodes."""
+        return (was_seen(len(path), self.gaps).cumsum()[seen - 1] - 1).tolist()
 
     @cached_property
     def _forwards(self) -> dict[tuple[bytes, bool], Forward]:
@@ -62,11 +70,12 @@ class TaskWalk(Walk):
     def _log_prob_complete(self, path: np.ndarray, goal: int) -> Tensor:
         if self._goal(path[-1:])[0] != goal:
             return torch.tensor(-torch.inf, dtype=torch.float64)
-        return self._along(path, stops=True).log_likelihood(len(path), self.truth)
+        forward = self._along(path, stops=True)
+        return forward.log_likelihood(len(forward.trellis.layers), self.truth)
 
     def _log_prob_prefix(self, path: np.ndarray, seen: np.ndarray) -> Tensor:
         forward = self._along(path[: seen.max()])
-        each = (forward.log_likelihood(count - 1, self.truth) for count in seen.tolist())
+        each = (forward.log_likelihood(step, self.truth) for step in self._steps_of(path, seen))
         return torch.stack(torch.broadcast_tensors(*each))
 
     def predict_goal(
@@ -80,7 +89,7 @@ class TaskWalk(Walk):
         """Both are exact. An agent who weighs rewards has no intention apart from where it ends."""
         forward, aims = self._along(path[: seen.max()]), self.plan.aims
         intention, goal = torch.zeros(2, len(seen), len(self.world.places), dtype=torch.float64)
-        for cut, (step, own) in enumerate(zip((seen - 1).tolist(), weight, strict=True)):
+        for cut, (step, own) in enumerate(zip(self._steps_of(path, seen), weight, strict=True)):
             if step < len(forward.messages):
                 ends = expected_goal(forward, step, self.truth, own)
                 goal[cut] = intention[cut] = ends.reshape(-1, ends.shape[-1]).sum(0)
@@ -92,7 +101,7 @@ class TaskWalk(Walk):
     def facts_after_prefix(self, path: np.ndarray, seen: np.ndarray) -> list[Facts]:
         """The belief is its mean over what each mind may have learned."""
         forward, found = self._along(path[: seen.max()]), []
-        for step in (seen - 1).tolist():
+        for step in self._steps_of(path, seen):
             if step >= len(forward.messages) or not self.plan.table.has_world_axis:
                 found.append(self.facts)
                 continue
@@ -103,9 +112,9 @@ class TaskWalk(Walk):
 
     def intentions(self, path: np.ndarray, seen: np.ndarray) -> list[Tensor] | None:
         forward, aims = self._along(path[: seen.max()]), self.plan.aims
-        if seen.max() > len(forward.messages):
+        steps, one = self._steps_of(path, seen), torch.ones(())
+        if max(steps) >= len(forward.messages):
             return None
-        steps, one = (seen - 1).tolist(), torch.ones(())
         if not aims.has_goal:
             return [expected_goal(forward, step, self.truth, one) for step in steps]
         by_aim = (forward.filtered(step, self.truth).sum(-1) for step in steps)
@@ -115,8 +124,8 @@ class TaskWalk(Walk):
         """The facts of a new trip from a path's end, and [...] how well each truth fits it."""
         if self._learned(route := torch.tensor(path)) is None:
             raise UnsupportedError(
-                "This path does not settle what the agent has learned, since different actions "
-                "look alike. So it cannot be asked to plan afresh: ask how it is reinterpreted."
+                "This path does not settle what the agent has learned, since it has a gap or "
+                'actions that look alike. So it cannot plan afresh: ask to "reinterpret".'
             )
         facts = self.facts_after(route, "", stopped=False)
         steps = len(path) - 1
@@ -144,6 +153,8 @@ class TaskWalk(Walk):
 
     def _learned(self, route: Tensor) -> Tensor | None:
         """[..., world] the likelihood at the end of routes [..., step]; None if it is unsure."""
+        if any(again < route.shape[-1] for _, again in self.gaps):
+            return None
         graph = self.plan.graph
         shape = np.broadcast_shapes(route.shape[:-1], self.truth.shape[:-1])
         routes = route.expand(*shape, -1).reshape(-1, route.shape[-1]).numpy()
@@ -164,8 +175,8 @@ class TaskWalk(Walk):
         """The same as a distribution."""
         if route.dim() == 1:
             path = route[route >= 0].numpy()
-            forward, step = self._along(path, stops=stopped), len(path) - 1 + stopped
-            if step >= len(forward.messages):
+            forward = self._along(path, stops=stopped)
+            if (step := len(forward.trellis.layers)) >= len(forward.messages):
                 return Options(torch.ones(1, self.truth.shape[-1], dtype=torch.float64))
             likelihood = self.plan.graph.likelihood[forward.trellis.nodes[step]]
             share = forward.filtered(step, self.truth).sum(-2)

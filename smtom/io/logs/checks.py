@@ -9,11 +9,13 @@ import numpy as np
 from smtom.bdi.assumptions.planners import LONGEST_ROUTE
 from smtom.bdi.assumptions.route_planners import KShortest, RoutePlanner
 from smtom.bdi.assumptions.step_planners import StepPlanner
-from smtom.bdi.conditioned import NO_GAPS_IN_TASKS, obstacle_to_gaps
+from smtom.bdi.conditioned import obstacle_to_gaps
 from smtom.bdi.gaps import UNSEEN_START, Gaps, Sightings, bridged, is_gap
 from smtom.bdi.maps.ids import spelled
+from smtom.bdi.maps.streets import Streets
+from smtom.bdi.tasks.forward import Clue
 from smtom.bdi.tasks.paths import PathReader
-from smtom.bdi.tasks.table import Table
+from smtom.bdi.tasks.table import STOP, Table
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
 from smtom.io.logs.nodes import NodeFinder
@@ -52,8 +54,8 @@ def walkable(world: World, path: np.ndarray, goal: int, gaps: Gaps = ()) -> bool
 class TaskPathChecker:
     """Turns a record's actions, cells or states into a path and its goal, or raises `Misfit`."""
 
-    def __init__(self, table: Table) -> None:
-        self._table, self._reader = table, PathReader.of(table)
+    def __init__(self, table: Table, streets: Streets) -> None:
+        self._table, self._streets, self._reader = table, streets, PathReader.of(table)
 
     def __call__(self, record: Record, truth: Sequence[float] | None) -> tuple[np.ndarray, int]:
         table, entries = self._table, record.nodes
@@ -61,16 +63,16 @@ class TaskPathChecker:
             raise Misfit("the path is empty, or has an empty entry.", "with no path")
         if len(entries) > LONGEST_ROUTE:
             raise Misfit(f"the path has over {LONGEST_ROUTE:,} steps. Split it.", "too long")
-        if any(map(is_gap, entries)):
-            raise Misfit(NO_GAPS_IN_TASKS, "with a gap")
+        if record.arrived and is_gap(entries[-1]):
+            raise Misfit("its path ends with a gap. Set `arrived` to false.", "with an end missing")
         worlds = np.ones(1, bool)
         if truth is not None and table.has_world_axis:
             worlds = np.array(truth[len(table.goals) :]) != 0  # All, if it is not given.
         try:
-            states, stops = self._reader.states(self._reader.entries(entries), worlds)
+            states, clues = self._reader.states(self._reader.entries(entries), worlds)
         except (SmtomError, TypeError) as error:
             raise Misfit(str(error)[0].lower() + str(error)[1:], "impossible in the task") from None
-        goal = int(table.goal[states[-1]]) if record.arrived or stops else -1
+        goal = int(table.goal[states[-1]]) if record.arrived or Clue(STOP) in clues else -1
         if record.arrived and goal < 0:
             raise Misfit(
                 f"the trip ends in {table.names[states[-1]]}, which is no goal. Set `arrived` to "
@@ -78,12 +80,22 @@ class TaskPathChecker:
                 "ending at no place",
                 len(entries) - 1,
             )
-        return np.array(states, np.int32), goal
+        path, gaps = states[:1], []
+        for state, clue in zip(states[1:], clues, strict=False):
+            way = [state]
+            if clue.follows_gap:
+                if state != path[-1]:
+                    way = bridged(self._streets, [path[-1:], way])[0][1:]  # type: ignore[index]
+                gaps.append((len(path) - 1, len(path) - 1 + len(way)))
+            path += way
+        record.gaps = tuple(gaps)
+        return np.array(path, np.int32), goal
 
 
 def path_checker(world: World) -> "PathChecker | TaskPathChecker":
     """The one for the paths of a world with a map."""
-    return PathChecker(world) if world.places.table is None else TaskPathChecker(world.places.table)
+    table = world.places.table
+    return PathChecker(world) if table is None else TaskPathChecker(table, world.streets)
 
 
 class PathChecker:
