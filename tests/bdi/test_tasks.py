@@ -264,3 +264,12 @@ def test_the_tiger_problem_has_the_values_of_a_search_over_counts_of_growls(left
 def test_costs_of_any_size_are_solved():
     world = smtom.grid_world("A~@ \n ~~.", terrain={"~": "mud"})
     assert smtom.observe(world, "left", costs={"mud": 1e12}).log_likelihood > -1
+
+
+def test_a_subclass_may_choose_from_the_values_in_its_own_way():
+    class Satisficing(Rational):
+        def logits(self, node, moves, *, values, beta):
+            return beta * (values > -2.5)
+
+    seen = smtom.observe(smtom.grid_world("A.@..", policy=Satisficing(beta=3)), "left")
+    assert seen.log_likelihood == pytest.approx(-np.log1p(np.exp(-3)))
