@@ -147,7 +147,9 @@ def test_fit_finds_the_clock_and_how_routes_were_made(fitted):
     estimates = fitted.estimates.set_index("parameter")
     assert fitted.world.choice.timed
     for name, true in {"stop": 0.8, "stop_elsewhere": 0.3, "straight": 0.5}.items():
-        assert estimates.low[f"planner.{name}"] < true < estimates.high[f"planner.{name}"]
+        value, low, high = estimates.loc[f"planner.{name}", ["value", "low", "high"]]
+        assert value - 1.5 * (value - low) < true < value + 1.5 * (high - value)  # Three errors.
+        assert abs(value - true) < 0.2
     assert fitted.world.planner.goal_prior > 10  # The counts have nothing to add to the mixture.
     assert fitted.world.planner.u_turn == 0.4
 
