@@ -34,8 +34,11 @@ WITHOUT = {
 @click.option("--fitted", type=options.FILE, help="The world of `fit --hold-last 0.3`, if made.")
 @click.option("--run", "runs", type=options.FOLDER, multiple=True, help="A network to score too.")
 @click.option("--ablate", is_flag=True, help="Also leave out each assumption in turn.")
+@click.option("--alone", is_flag=True, help="Leave out the baselines, which take most of the time.")
 @click.option("--validate", is_flag=True, help="Drop the held-out trips, and hold out again.")
-def main(folder: Path, fitted: Path | None, runs: list[Path], ablate: bool, validate: bool) -> None:
+def main(
+    folder: Path, fitted: Path | None, runs: list[Path], ablate: bool, alone: bool, validate: bool
+) -> None:
     unfitted = people_world(smtom.load_world(folder / "world.toml").places, timed=True)
     log = smtom.read_log(folder / "log.jsonl", unfitted)
     log = smtom.without_last(log, HELD) if validate else log
@@ -45,10 +48,17 @@ def main(folder: Path, fitted: Path | None, runs: list[Path], ablate: bool, vali
         lambda: smtom.load_world(fitted) if fitted else smtom.fit(unfitted, earlier).world
     )
     click.echo(f"The fitted world took {seconds:.0f} CPU s.")
+    baselines = (
+        {}
+        if alone
+        else {
+            "own-counts": smtom.OwnCounts(world, known),
+            "route-counts": smtom.RouteCounts(world, known),
+            "gradient boosting": Boosting(world, known, REVEALS),
+        }
+    )
     observers = {
-        "own-counts": smtom.OwnCounts(world, known),
-        "route-counts": smtom.RouteCounts(world, known),
-        "gradient boosting": Boosting(world, known, REVEALS),
+        **baselines,
         "posterior": smtom.Posterior(world),
         **{run.name: smtom.load_run(run) for run in runs},
     }
@@ -78,7 +88,7 @@ def main(folder: Path, fitted: Path | None, runs: list[Path], ablate: bool, vali
     print_table(rows)
 
     pairs = [("posterior", name) for name in observers if name != "posterior"]
-    pairs += [(run.name, "gradient boosting") for run in runs]
+    pairs += [(run.name, "gradient boosting") for run in runs if baselines]
     rows = [["", "minus", "top-1", "log loss"]]
     for first, second in pairs:
         top1, loss = (
