@@ -13,6 +13,8 @@ from pydantic import BaseModel
 import smtom
 
 DOCS = Path(__file__).parent
+# Users are handed these or subclass them, so their constructors are no part of the interface.
+_NEVER_CALLED = ("Encoders", "Mind", "Observed", "Watcher")
 
 
 def _rows(page: str) -> list[list[str]]:
@@ -46,7 +48,7 @@ def meanings(name: str) -> dict[str, str]:
 def arguments(name: str) -> list[inspect.Parameter]:
     """Those of a public function, or of a class's constructor."""
     public = getattr(smtom, name)
-    if inspect.isclass(public) and {Exception, Protocol} & set(public.__mro__):
+    if name in _NEVER_CALLED or {Exception, Protocol} & set(getattr(public, "__mro__", ())):
         return []
     return list(inspect.signature(public).parameters.values())
 
@@ -67,7 +69,8 @@ def reference() -> str:
 def _entry(name: str) -> Iterator[str]:
     public, given, meaning = getattr(smtom, name), arguments(name), meanings(name)
     yield f"### `{name}` {{#smtom.{name}}}"
-    yield _call(f"smtom.{name}", given)
+    if name not in _NEVER_CALLED:
+        yield _call(f"smtom.{name}", given)
     yield _prose(public)
     if given:
         rows = [[f"`{one.name}`", _default(one), meaning.get(one.name, "")] for one in given]

@@ -1,17 +1,22 @@
 """The manual's site, opened from disk with no network."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 from mkdocs.commands.build import build
 from mkdocs.config import load_config
 
+import smtom
+
+ROOT = Path(__file__).parents[1]
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    config = load_config(str(Path(__file__).parents[1] / "mkdocs.yml"), site_dir=str(folder))
+    config = load_config(str(ROOT / "mkdocs.yml"), site_dir=str(folder))
     config.plugins.on_startup(command="build", dirty=False)
     build(config)
     return folder
@@ -50,6 +55,15 @@ def test_the_reference_gives_constructors_and_pages_link_to_it(site):
     assert re.search(r"smtom\.Stepwise\(\*, temperature=10\.0", text)
     assert "The closed places of each belief." in text
     assert 'href="reference.html#smtom.Catalogue"' in (site / "python.html").read_text("utf-8")
+
+
+def test_the_reference_gives_every_argument_a_meaning():
+    api = runpy.run_path(str(ROOT / "docs" / "api.py"))
+    unexplained = []
+    for name in smtom.__all__:
+        arguments, meanings = api["arguments"](name), api["meanings"](name)
+        unexplained += [(name, one.name) for one in arguments if not meanings.get(one.name)]
+    assert unexplained == []
 
 
 def test_no_formula_shows_a_backslash(site):

@@ -31,11 +31,17 @@ EVENT_DIMS = {
 
 
 class Earlier(NamedTuple):
-    """An agent's earlier trips. The latest is last, and the front is padded with -1 and NaN."""
+    """An agent's earlier trips. The latest is last, and the front is padded with -1 and NaN.
 
-    start: Tensor  # [..., trip] nodes
-    goal: Tensor  # [..., trip] places; -1 for a trip that did not arrive
-    time: Tensor  # [..., trip] as the fact `time`; NaN in a world that does not read it
+    Attributes:
+        start: [..., trip] the node at which each began.
+        goal: [..., trip] the place at which it ended; -1 for a trip that did not arrive.
+        time: [..., trip] as the fact `time`; NaN in a world that does not read it.
+    """
+
+    start: Tensor
+    goal: Tensor
+    time: Tensor
 
     @classmethod
     def of(cls, start: Any, goal: Any, time: Any, *, trip: Any, count: int) -> "Earlier":

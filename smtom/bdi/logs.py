@@ -171,7 +171,12 @@ class Labels:
 
 
 class Agent(NamedTuple):
-    """One agent's part of a log."""
+    """One agent's part of a log.
+
+    Attributes:
+        trips: what an observer is shown.
+        labels: the agent's true desire, belief, character and traits, as far as they are known.
+    """
 
     trips: Trips
     labels: Labels
@@ -209,7 +214,11 @@ def held_from(trips: int, share: float) -> int:
 
 
 def without_last(log: Log, share: float) -> list[Agent]:
-    """A log without the last share of each agent's trips, which `--hold-last` holds out."""
+    """A log without the last share of each agent's trips, which `--hold-last` holds out.
+
+    Args:
+        share: from 0 to below 1. An agent's first trip is always kept.
+    """
     return [agent.select(np.arange(held_from(len(agent.trips), share))) for agent in log]
 
 

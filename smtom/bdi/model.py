@@ -122,7 +122,11 @@ def model(
 
     A trip's sites end in its number, counted across spells. `override_<trip>` sets single entries
     of the belief for that trip: intervene with 0 or 1 for those things, and -1 for the rest.
-    Routes are padded to `width` nodes, so that draws can be stacked.
+
+    Args:
+        agents: how many are drawn at once.
+        spells: the number of trips in each spell.
+        width: the number of nodes to which routes are padded, so that draws can be stacked.
     """
     trips = life(world, agents, spells, width)
     steps = [Step(*(trip[name] for name in Step._fields)) for trip in trips]

@@ -39,6 +39,10 @@ def simulate(
     Equally common characters take turns, and each agent meets each of a catalogue's equally common
     beliefs once, in its own order. Anything else is drawn from the prior. It warns of a split in
     which logs ended early, and refuses an empty one.
+
+    Args:
+        agents: how many there are in each split.
+        splits: the names of the splits to make.
     """
     if not 1 <= agents <= MOST_AGENTS:
         raise SmtomError(f"A split has from 1 to {MOST_AGENTS:,} agents, not {agents:,}.")

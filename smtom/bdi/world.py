@@ -61,6 +61,14 @@ class World(Structure):
     """Everything that the model needs. Change a part with `world.replace(choice=...)`.
 
     Attributes:
+        places: where trips can end, with their categories and the map.
+        characters: the kinds of agent by name, each with its own prior over desire.
+        beliefs: the prior over what an agent takes to be closed, and how that changes.
+        start: where each trip begins.
+        choice: how a goal is chosen, given the desire, the belief and the start.
+        planner: how a route is chosen, given the start and the goal.
+        moment: when a trip is observed, and so whether a short prefix suggests a short trip.
+        desires: how an agent's desire is drawn, given its character.
         truth: which things are really closed in each spell. With a sight, none by default.
         sight: what agents see, so that they find out and change their minds.
         policy: a way to act that takes the place of `choice` and `planner`.

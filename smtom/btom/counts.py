@@ -101,6 +101,7 @@ class RouteCounts(OwnCounts):
 
     Attributes:
         power: of the likelihood. Steps are far from independent, so it is below one.
+        prior_trips: the weight, in trips, of the edges' shares over all goals.
     """
 
     name: ClassVar[str] = "route-counts"

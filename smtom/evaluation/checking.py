@@ -62,9 +62,14 @@ def check(
 ) -> pd.DataFrame:
     """Test each assumption, and then the posterior on agents simulated from the world.
 
-    Returns a row for each test: its `part`, `test`, whether it `passed`, a `p_value` if it is
-    statistical, and a `detail`. `false_alarm` is the chance that a correct world fails any.
-    `engine` is the one whose calibration is tested.
+    Args:
+        agents: how many are simulated to test the posterior's calibration; at least 30.
+        false_alarm: the chance that a correct world fails any test.
+        engine: the one whose calibration is tested.
+
+    Returns:
+        A row for each test: its `part`, `test`, whether it `passed`, a `p_value` if it is
+        statistical, and a `detail`.
     """
     if agents < 30 or not 0 < false_alarm < 1:
         raise SmtomError("Use at least 30 agents, and a false-alarm rate between 0 and 1.")

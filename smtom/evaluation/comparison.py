@@ -96,6 +96,7 @@ def compare(
     Trips that a run or the world has learned from are never scored.
 
     Args:
+        runs: the trained networks. The list may be empty if there are `predictions`.
         logs: by split; simulated as `default_data` says if left out. "val" only tunes `informed`.
         posterior: it carries the world, and is needed if there is no run.
         predictions: files in `infer`'s layout. They answer one log at one reveal.

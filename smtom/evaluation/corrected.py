@@ -68,6 +68,7 @@ class Corrected:
     small run of the sampler gives another answer.
 
     Attributes:
+        run: the trained network whose guide draws the minds.
         posterior: the sampler to fall back on. Its `particles` are the number of draws too.
     """
 

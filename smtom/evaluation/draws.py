@@ -107,7 +107,11 @@ def chain_draws(posterior: Posterior, trips: Trips, number: int = 0) -> MindDraw
 
 
 def write_draws(draws: xr.DataTree, path: Path | str, *, overwrite: bool = False) -> None:
-    """Save draws as netCDF, which `arviz.from_netcdf` opens."""
+    """Save draws as netCDF, which `arviz.from_netcdf` opens.
+
+    Args:
+        draws: what `posterior_draws` returned.
+    """
     files.refuse_existing(Path(path), overwrite=overwrite)
     packed = {"/posterior": {"closed": {"zlib": True}}}
     # HDF5 crashes the process if one of its writes fails, so it writes only to memory.
@@ -119,6 +123,9 @@ def convergence(draws: xr.DataTree) -> pd.DataFrame:
 
     It warns of an R-hat above 1.01. Draws come in no order, so the ESS is lowered only by
     disagreement between chains, and can overstate what related particles are worth.
+
+    Args:
+        draws: what `posterior_draws` returned.
     """
     arviz, rows = _arviz(), []
     for name, variable in draws["posterior"].data_vars.items():

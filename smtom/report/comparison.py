@@ -30,7 +30,12 @@ _TRAINING = {
 def report_comparison(
     comparison: Comparison, folder: Path | str, *, overwrite: bool = False
 ) -> Path:
-    """Draw a comparison into a folder, and return the path of its report.html."""
+    """Draw a comparison into a folder, and return the path of its report.html.
+
+    Args:
+        comparison: what `compare` returned.
+        folder: where the page, its figures and its tables are written.
+    """
     files.refuse_existing(Path(folder), overwrite=overwrite)
     look, misspecified = curves.looks(comparison.methods), comparison.misspecified
     sections = [

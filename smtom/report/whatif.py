@@ -32,7 +32,13 @@ _QUESTIONS = {
 def write_whatif(
     found: xr.Dataset, world: World, log: Log, out: Path | str, *, overwrite: bool = False
 ) -> Path:
-    """Write a report of `whatif`'s result for a log into a folder, and return the page's path."""
+    """Write a report of `whatif`'s result for a log into a folder, and return the page's path.
+
+    Args:
+        found: what `whatif` returned.
+        log: the log that `whatif` was given.
+        out: the folder.
+    """
     about, sides, changes = found.attrs, _sides(found), whatif_changes(found)
     rows = np.argsort(-np.nan_to_num(changes, nan=-1), kind="stable")[:MOST_TRIPS].tolist()
     answers = [

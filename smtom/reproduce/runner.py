@@ -53,6 +53,8 @@ def reproduce(
     """Make the named studies, or all, into the folder `out`. The same call resumes.
 
     Args:
+        plan: the world, and the options that fix the numbers.
+        studies: their names, such as "dose". If there are none, all that the plan supports.
         runs: the folder in which runs are found or trained; `out`/runs if left out.
         overwrite: make the studies afresh. Runs are never replaced.
         device: where to train.
@@ -103,7 +105,14 @@ def reproduce(
 def estimate(
     plan: Plan, out: Path | str, studies: Iterable[str] = (), *, runs: Path | str | None = None
 ) -> pd.DataFrame:
-    """The runs that `reproduce` would read, with the rough core-`minutes` to train each one."""
+    """The runs that `reproduce` would read, with the rough core-`minutes` to train each one.
+
+    Args:
+        plan: the world, and the options that fix the numbers.
+        out: the folder that `reproduce` would be given. Nothing is written.
+        studies: their names. If there are none, all that the plan supports.
+        runs: the folder in which runs are looked for; `out`/runs if left out.
+    """
     return _costs(*_prepare(plan, Path(out), studies, runs, SERIAL))
 
 

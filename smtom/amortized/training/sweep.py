@@ -56,6 +56,11 @@ def train_many(
 
     Local processes train in place, with checkpoints. A cluster's workers train in scratch folders,
     from our checkpoint if there is one, and each run is written here as soon as it has finished.
+
+    Args:
+        jobs: the runs to train, each with a folder of its own.
+        resume: carry on with the runs that were begun, and just open those that have finished.
+        checkpoint_seconds: the most work that an interruption loses in a local run.
     """
     jobs = list(jobs)
     for out, count in Counter(Path(job.out).resolve() for job in jobs).items():

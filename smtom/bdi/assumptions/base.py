@@ -39,7 +39,9 @@ def parameter(
     | `nn.Module` | a function from the settings above it to a new module | that module, in double |
 
     Args:
-        low, high: the bounds of each number. A module's weights have none.
+        default: its value unless a world gives another, in one of the forms above.
+        low: the lower bound of each number. A module's weights have no bounds.
+        high: the upper bound of each number.
         description: the comment beside it in a world file.
     """
     if isinstance(default, nn.Module):

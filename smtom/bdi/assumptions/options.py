@@ -21,6 +21,7 @@ class Options(TorchDistribution):
         logits: their logarithms, in place of `weights`.
         event_dim: how many axes one value has. By default floats are vectors, such as beliefs
             [thing], and integers are single nodes.
+        shape: batch axes to broadcast to, beyond those of `values` and `weights`. Pyro sets it.
     """
 
     arg_constraints: ClassVar[dict[str, object]] = {}

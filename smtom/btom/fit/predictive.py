@@ -100,9 +100,16 @@ def compare_worlds(
 ) -> WorldComparison:
     """Fit each world to `log`, and score it on `held_out` or on a random share of the agents.
 
-    The worlds share a map and places. Further options are `fit`'s; `fix=["all"]` scores the worlds
-    as they are. What a world cannot produce is left out of its fit, but not of its score.
-    Held-out trips that any of the fitted worlds has learned from are not scored.
+    What a world cannot produce is left out of its fit, but not of its score. Held-out trips that
+    any of the fitted worlds has learned from are not scored.
+
+    Args:
+        worlds: the rivals, by name. They share a map and places.
+        held_out: the log on which the fitted worlds are scored.
+        held_out_share: without `held_out`, the share of `log`'s agents that is set aside for it.
+        fix: what to keep as it is, as for `fit`. With ["all"], the worlds are scored as they are.
+        free: what to estimate in spite of `fix`. A name applies to each world that has it.
+        **options: further arguments of `fit`.
     """
     first = next(iter(worlds.values()))
     for name, world in worlds.items():
