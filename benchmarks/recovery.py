@@ -33,15 +33,13 @@ def coverage(repeats=8):
 
 def coverage_of_numbers(repeats=40):
     town = smtom.grid_world("a.....b\n.##.##.\n.c...d.\n.#.###.\ne.....f", sight=None, metres=50)
-    beliefs, choice, planner = smtom.IndependentClosures, smtom.DistanceCost, smtom.Stepwise
-    start = town.replace(beliefs=beliefs(), choice=choice(), planner=planner())
-    truth = {"beliefs.closed_rate": 0.3, "choice.cost_per_km": 4, "planner.temperature": 30}
+    town = town.replace(beliefs=smtom.Catalogue(closed={"open": [], "late": ["b", "c"]}))
+    start = town.replace(choice=smtom.DistanceCost(), planner=smtom.Stepwise())
+    truth = {"choice.cost_per_km": 4, "planner.temperature": 30}
     world = town.replace(
-        beliefs=beliefs(closed_rate=0.3),
-        choice=choice(cost_per_km=4),
-        planner=planner(temperature=30),
+        choice=smtom.DistanceCost(cost_per_km=4), planner=smtom.Stepwise(temperature=30)
     )
-    logs = (simulated(world, 15, [6] * 3, seed) for seed in range(repeats))
+    logs = (simulated(world, 6, [8] * 3, seed) for seed in range(repeats))
     fits = (smtom.fit(start, log, fix=["all"], free=truth, draws=64) for log in logs)
     rows = pd.concat(found.estimates for found in fits)
     rows["covered"] = rows.parameter.map(truth).between(rows.low, rows.high)

@@ -149,7 +149,7 @@ class Coordinates:
                 for part in (covariance, noise)
             )
             spread = (sampling + added) ** 0.5
-            ends = back(value + 1.96 * spread * torch.tensor([-1.0, 1.0])).tolist()
+            ends = back(value + 1.96 * spread * value.new_tensor([-1.0, 1.0])).tolist()
             identified = spread < IDENTIFIED * unit
             rows.append((name, float(back(value)), *ends, identified, added**0.5 / spread))
         return pd.DataFrame(rows, columns=COLUMNS)

@@ -8,18 +8,20 @@ The gradient of the logarithm of this mean is the mean of ∇ log p(z, y | θ) o
 which is Fisher's identity. Its Hessian is Louis's (1982) observed information.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor
+from torch.autograd import functional
 
 from smtom.bdi.logspace import safe_log, scaled_exp
 from smtom.btom.fit.coordinates import At, Coordinates
 from smtom.btom.fit.derivatives import Neighbourhood, Term, derivative
 from smtom.btom.fit.exact import IMPOSSIBLE
 from smtom.btom.priors import Priors
+from smtom.randomness import threads
 from smtom.workers import Workers
 
 MOST_CELLS = 2_000_000  # Trips times beliefs times places times draws, in one graph.
@@ -133,17 +135,40 @@ class Surface(NamedTuple):
             pieces.append((estimator, torch.cat([found[number][0] for number in own], 1)))
         return cls(at.space, at.point, pieces, torch.stack([own for _, own in found]).sum(0))
 
-    def at(self, point: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def log_likelihood(self, point: Tensor) -> Tensor:
+        """The estimate, with each draw's density followed along its slopes."""
+        moved = (point - self.centre)[: len(self.curvature)]
+        return self._at(self.space.priors(point), moved)[0]
+
+    def cautious(self, caution: float) -> Callable[[Tensor], Tensor]:
+        """A function to climb. It is quadratic in the declared parameters, as Newton's method is.
+
+        Far from the centre, the draws with the steepest slopes would promise gains that are not
+        there. For the same reason, the variance that other characters add to the weights costs
+        `caution` nats.
+        """
+        priors, still = self.space.priors(self.centre), self.centre.new_zeros(len(self.curvature))
+        before, hessian = self._at(priors, still)[1], self.curvature
+        if len(still):
+            hessian = functional.hessian(lambda moved: self._at(priors, moved)[0], still)
+
+        def function(point: Tensor) -> Tensor:
+            here = still.clone().requires_grad_(len(still) > 0)
+            value, weights = self._at(self.space.priors(point), here)
+            if len(moved := (point - self.centre)[: len(still)]):
+                slope = derivative(value, [here], again=True)[0]
+                value = value + slope @ moved + moved @ hessian @ moved / 2
+            pairs = zip(weights, before, strict=True)
+            return value - caution * sum((new - old).square().sum() for new, old in pairs)
+
+        return function
+
+    def _at(self, priors: Priors, moved: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The log-likelihood, and the weights of each piece's draws."""
-        priors, moved = self.space.priors(point), (point - self.centre)[: len(self.curvature)]
         mix = torch.cat([_ONE, moved])
         found = [one.log_likelihood(stack, mix, priors) for one, stack in self.pieces]
         bend = moved @ self.curvature @ moved / 2
         return sum((total for total, _ in found), bend), [weights for _, weights in found]
-
-    def log_likelihood(self, point: Tensor) -> Tensor:
-        """The first of those."""
-        return self.at(point)[0]
 
     def part(self, number: int, count: int) -> "Surface":
         """That of one in so many of the draws. What needs no draws stays whole."""
@@ -158,8 +183,9 @@ class Surface(NamedTuple):
 def _expanded(near: Neighbourhood, priors: Priors, part: Part) -> tuple[Tensor, Tensor]:
     """A part's stack, and its share of the curvature."""
     values = part.values.clone().requires_grad_()
-    weights = derivative(part.log_likelihood(values, priors), [values])[0]
-    runs = weights.split(-(-weights.shape[-1] // len(part.terms)), -1)
-    found = [near.expand(term, own) for term, own in zip(part.terms, runs, strict=True)]
+    with threads(1):
+        weights = derivative(part.log_likelihood(values, priors), [values])[0]
+        runs = weights.split(-(-weights.shape[-1] // len(part.terms)), -1)
+        found = [near.expand(term, own) for term, own in zip(part.terms, runs, strict=True)]
     stack = torch.cat([part.values[None], torch.cat([one.slopes for one in found], -1)])
     return stack, torch.stack([one.curvature for one in found]).sum(0)

@@ -84,7 +84,8 @@ class Rounds:
                 slopes = [part.slope for part in draws.parts]
                 own = f"{key} adam {number}"
                 at = At(space, climbing.by_adam(space, slopes, at.point, own, rate=rate))
-                draws = draw(at, own)
+                if _is_thin(draws := draw(at, own), at):
+                    draws = draw(at, own, times=LAST_ROUND)
         if not len(space) or space.in_modules.all() or space.declared_size > climbing.MOST_CURVED:
             return self._checked(Estimate(space, at.point), draws, rough)
         if space.in_modules.any():  # A Newton step is no use among a module's many modes.
@@ -106,7 +107,7 @@ class Rounds:
                 surface = surface_of(draws.parts, at)
                 at = At(space, steps.take(surface))
             covariance, noise = _uncertainty(surface)
-            if steps.have_settled(covariance) and not _is_thin(draws, surface):
+            if steps.have_settled(covariance) and not _is_thin(draws, At(space, surface.centre)):
                 return self._checked(Estimate(space, at.point, covariance, noise), draws, rough)
         raise UnsupportedError(
             f"The fit does not settle with {draws.parts[0].values.shape[-1]:,} draws of each "
@@ -139,16 +140,10 @@ class _Steps:
 
     def take(self, surface: Surface) -> Tensor:
         """The best point that the draws support."""
-        start, before = surface.centre, surface.at(surface.centre)[1]
-
-        def cautious(point: Tensor) -> Tensor:
-            value, weights = surface.at(point)
-            pairs = zip(weights, before, strict=True)
-            return value - _CAUTION * sum((new - old).square().sum() for new, old in pairs)
-
+        start, cautious = surface.centre, surface.cautious(_CAUTION)
         best = _mode(cautious, start, self._reach)
         by_prior = (start @ start - best @ best) / 2
-        self._gains.append(float(cautious(best) - cautious(start) + by_prior))
+        self._gains.append((cautious(best) - cautious(start) + by_prior).item())
         step = best - start
         self._at_reach = bool((step[self._declared].abs() > 0.999 * _REACH).any())
         turned = self._declared & (step * self._last < 0)
@@ -222,7 +217,7 @@ def _uncertainty(surface: Surface) -> tuple[Tensor, Tensor]:
     return covariance, torch.atleast_2d(steps.T.cov()) / _PARTS
 
 
-def _is_thin(draws: Draws, surface: Surface) -> bool:
+def _is_thin(draws: Draws, at: At) -> bool:
     """Whether so many agents have so few draws that count, that the estimates would be biased."""
-    priors = surface.space.priors(surface.centre)
-    return sum(part.effective(priors) < _FEW_DRAWS for part in draws.own) > 0.1 * len(draws.own)
+    thin = sum(part.effective(at.priors) < _FEW_DRAWS for part in draws.own)
+    return thin > 0.1 * len(draws.own)
