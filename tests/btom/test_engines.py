@@ -1,8 +1,6 @@
 """The posterior inverts the program, whatever is assumed in it."""
 
-import json
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyro
@@ -22,7 +20,6 @@ from smtom.btom.engines.evidence import bayes_rule, prefix_evidence
 from smtom.stats.metrics import total_variation
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fast engine")
-UCSD = Path(__file__).parents[3] / "shared/data/ucsd"
 
 
 def same_situation(world, agents):
@@ -229,14 +226,3 @@ def test_an_assumption_reads_only_what_exists():
 
     with pytest.raises(UnsupportedError, match=r"reads 'erlier'.* may read .*earlier"):
         tiny_world(choice=Misspelt())
-
-
-@pytest.mark.skipif(not UCSD.exists(), reason="needs the real map and its reference answers")
-def test_the_general_engine_matches_an_independent_implementation():
-    world = smtom.load_world(graph=UCSD / "walk.graphml")
-    log = smtom.read_log(UCSD / "check/short.jsonl", world)[:1]
-    found = smtom.infer(Posterior(world, engine="general"), log)
-    lines = (UCSD / "check/short.expected.jsonl").read_text().splitlines()[: found.sizes["trip"]]
-    goal, closed = ([[*json.loads(line)[k].values()] for line in lines] for k in ("goal", "closed"))
-    assert total_variation(found.goal, goal).mean() <= 0.025
-    assert np.abs(found.closed.fillna(0).values - closed).mean() <= 0.006

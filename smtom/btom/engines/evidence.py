@@ -60,8 +60,6 @@ def no_mind(world: World, trips: Trips, trip: int) -> ImpossibleTripError:
         mend += " and the spell's truth, or allow more goals"
     if world.starts_are_evidence:
         mend = "Check that its start is one that the world allows, allow more beliefs"
-    if world.decides_on_the_way and world.choice.underflows:
-        mend = f"A far goal's chance may have underflowed: lower the cost of distance. Or: {mend}"
     if world.traits or world.starts_are_evidence or world.listed_beliefs is None:
         mend += ", or raise --particles"
     return ImpossibleTripError(

@@ -46,7 +46,10 @@ MOST_MOVED = 2_000  # Combinations of the mind's finite sites, where particles a
 # The share of scouts with unusual beliefs, where one route can show many of their entries at once.
 _SEARCHING = 0.3
 _TABLES = 5  # About how many sets of shut barriers one particle's belief passes through in a spell.
-_STALE, _STALE_DRAWS = 0.3, 0.1  # How much of a particle may be old after moving.
+_SCOUTS_EACH = 2  # For each combination of the mind's finite sites.
+# How much of a particle may be old after moving: usually, after a surprise, and for draws.
+_STALE, _STALE_CAREFUL, _STALE_DRAWS = 0.4, 0.2, 0.1
+_MANY_COPIES = 0.025  # Of one particle, as a share of all. It is then far from the others.
 
 
 class GeneralChain(ParticleChain):
@@ -60,6 +63,7 @@ class GeneralChain(ParticleChain):
         self, world: World, trips: Trips, *, particles: int, seed: int | str, chain: int = 0
     ) -> None:
         super().__init__(world, trips, particles=particles, seed=seed, chain=chain)
+        self._draws = particles
         self._begin(stretch=True)
         self.exact = not (self.sampled or world.goals_are_rolled_out)
 
@@ -85,7 +89,7 @@ class GeneralChain(ParticleChain):
     def hindsight(self) -> Means:
         with self.randomness("hindsight") as rng:
             if self.sampled:
-                self._rejuvenate(rng, _STALE, scouts=False)
+                self._rejuvenate(rng, _STALE)
             histories = self._histories(self._particles, sample=False)
             minds = [Minds(facts, share * self._weight) for facts, share in histories]
             return stacked([own.means(self.world, errors=self.sampled) for own in minds])
@@ -97,7 +101,7 @@ class GeneralChain(ParticleChain):
             for facts, chosen in self._histories(particles, sample=True):
                 belief = (facts["belief"] * chosen[..., None]).sum(0)
                 beliefs.append(belief.bool() if belief.equal(belief.round()) else belief.float())
-                desires.append(facts["desire"].expand(self.particles, -1))
+                desires.append(facts["desire"].expand(self._draws, -1))
         desire = torch.stack(desires, 1) if self.world.desire_varies else desires[0]
         return MindDraws(particles.sites(self._table), desire, torch.stack(beliefs, 1))
 
@@ -109,16 +113,20 @@ class GeneralChain(ParticleChain):
     def _begin(self, *, stretch: bool) -> None:
         """Draw the particles of the prior, with or without scouts in the traits' tails."""
         self._step_size, self._scouts, self.log_evidence = 0.7, Scouts(), []
-        with self.randomness("prior"):
+        with self.randomness("prior") as rng:
             self._prior = MindPrior(self.world)
             self.sampled = bool(self._prior.continuous) or self._trips_draw()
             self._table = self._prior.table(self._prior.sample(16))
             if self.sampled:
                 self._require_movable()
+                # No combination of the finite sites may be without a particle.
+                self.particles = max(self._draws, 2 * _SCOUTS_EACH * self._prior.combinations)
+                each = _SCOUTS_EACH * self._prior.combinations / self.particles
+                self._shares = {"finite": each} if each > SHARE else {}
                 self._regions = Regions(
                     self._prior, self._table, self.world.traits if stretch else ()
                 )
-                self._particles, log_weight = self._regions.first(self.particles)
+                self._particles, log_weight = self._regions.first(self.particles, self._shares, rng)
                 self._tilt = (-log_weight).nan_to_num(posinf=0.0).softmax(0)
             else:
                 combination = (self._table.log_prob[:, 0] > -torch.inf).nonzero()[:, 0]
@@ -155,7 +163,7 @@ class GeneralChain(ParticleChain):
             forward.enter(self.trips, trip)
             if new := forward.drawn.keys() - self._forward.drawn.keys():
                 share = _SEARCHING if self.world.routes_are_evidence else SHARE
-                self._shares = {UNUSUAL: share}
+                self._shares = {**self._shares, UNUSUAL: share}
                 for name in sorted(new):
                     value, weight = with_unusual(
                         forward.priors[name][1], forward.drawn[name], share
@@ -191,7 +199,7 @@ class GeneralChain(ParticleChain):
     def _equally_weighted(self, rng: np.random.Generator) -> Particles:
         if self.sampled:
             self._rejuvenate(rng, _STALE_DRAWS, scouts=False)
-        kept = systematic(self._weight.numpy(), self.particles, rng)
+        kept = systematic(self._weight.numpy(), self._draws, rng)
         return self._particles.take(torch.from_numpy(rng.permutation(kept)))
 
     def _replay(self, particles: Particles, power: float | None = None) -> Forward:
@@ -231,7 +239,7 @@ class GeneralChain(ParticleChain):
         if power is not None:
             forward.log_likelihood[-1] = forward.log_likelihood[-1] + scaled(self._of_trip, power)
         features = self._regions.features(self._particles, forward) if scouts else {}
-        if power is None and scouts and self.trips.opens[trip]:  # The last spell's belief is over.
+        if power is None and self.trips.opens[trip : trip + 1].any():  # The last spell is over.
             features = {family: features[family] for family in MIND_FAMILIES if family in features}
         effective, kept = float(1 / self._weight.square().sum()), self._resampled(features, rng)
 
@@ -244,7 +252,10 @@ class GeneralChain(ParticleChain):
         mover = Mover(
             target, self._particles.take(kept), Scores(*(s[..., kept] for s in scores)), forward
         )
-        self._step_size, site = mover.run(self._step_size, stale, effective)
+        copies = int(torch.bincount(kept).max())
+        if careful := power is not None or copies > max(_MANY_COPIES * self.particles, 10):
+            stale = min(stale, _STALE_CAREFUL)
+        self._step_size, site = mover.run(self._step_size, stale, effective, careful=careful)
         if site:
             what = (
                 f"the trait {site!r}" if site in self.world.all_traits else "this agent's beliefs"

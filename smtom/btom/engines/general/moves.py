@@ -13,7 +13,7 @@ from smtom.btom.engines.chain import accept
 from smtom.btom.engines.general.forward import Forward
 from smtom.btom.engines.general.particles import Particles, where
 from smtom.btom.engines.general.prior import MindPrior, Table
-from smtom.btom.engines.general.proposal import Proposal
+from smtom.btom.engines.general.proposal import Proposal, RandomWalk
 from smtom.btom.engines.general.redraw import redraw, shares
 from smtom.btom.engines.tempering import STUCK, most_moves
 
@@ -21,6 +21,9 @@ _USUAL_MOVES = 16  # More are made only while the particles are stuck.
 _REFIT_EVERY = 4  # Moves.
 _ACCEPTANCE = 0.35  # What the step size is tuned for.
 _SLOW, _SMALL_STEP = 0.04, 0.6  # A smaller step that renews less than this gives way to redraws.
+_FIRST_MOVES = 2  # That count for nothing after a surprise. A drift in the tails does not show.
+_FEW = 10  # Effective particles, to which nothing can be fitted.
+_DRIFT = 2.5  # Two independent samples differ by this once in 250 times.
 _SAME_FINITE = 0.2  # The share of the proposals that keep the finite sites.
 
 
@@ -70,25 +73,31 @@ class Mover:
         self._target, self._prior, self._priors = target, target.prior, last.priors
         self.particles, self.scores, self._count = particles, scores, len(particles.combination)
 
-    def run(self, step: float, stale: float, effective: float) -> tuple[float, str | None]:
+    def run(
+        self, step: float, stale: float, effective: float, *, careful: bool
+    ) -> tuple[float, str | None]:
         """Move until at most a share of each site is expected to be old.
 
-        Returns the step, and the site that is stuck if there is one. The particles are worth an
-        `effective` number of independent ones.
+        Returns the step, and the site that is stuck if there is one.
+
+        Args:
+            effective: how many independent particles these are worth.
+            careful: they may not show the posterior's shape. So also take steps that are not
+                fitted to them, and go on for as long as they drift or spread.
         """
-        prior, proposal = self._prior, None
+        prior, proposal, slow = self._prior, None, False
         old = dict.fromkeys([*prior.continuous, *self.particles.drawn] or ["mind"], 1.0)
-        collapsed = effective < 10  # A fit to them would only take small steps for large ones.
-        slow = False
+        lumpy = effective < _FEW or prior.smooth != prior.continuous
+        careful = careful and bool(prior.smooth)
         for number in range(most_moves(self._count)):
-            done = []
+            before, done = self.particles, []
+            if careful:
+                self._move_mind(RandomWalk(prior.scale()), step)
             if not slow or number % _REFIT_EVERY == 0:
-                if prior.smooth and number % _REFIT_EVERY == 0:
+                if prior.smooth and (careful or number % _REFIT_EVERY == 0):
                     proposal = Proposal(prior.unconstrained(self.particles.continuous), effective)
                 rate = self._move_mind(proposal, step)
                 renewed = rate * (1 - math.sqrt(1 - step**2))
-                if collapsed and number < _USUAL_MOVES:
-                    renewed = 0.0
                 done += [dict.fromkeys(prior.smooth, renewed), {"mind": rate}]
                 slow = (
                     bool(prior.smooth)
@@ -97,18 +106,28 @@ class Mover:
                     and step < _SMALL_STEP
                 )
                 step = min(max(step * math.exp(1.5 * (rate - _ACCEPTANCE)), 0.02), 1.0)
-            unsmooth = prior.smooth != prior.continuous
-            if prior.continuous and prior.independent and (slow or collapsed or unsmooth):
+            if prior.continuous and prior.independent and (slow or lumpy):
                 done.append(self._redraw_mind())
             if self.particles.drawn:
                 done.append(self._redraw_trips())
             for part in done:
                 old = {name: share * (1 - part.get(name, 0)) for name, share in old.items()}
+            if careful and (number < _FIRST_MOVES or self._has_drifted(before)):
+                old |= dict.fromkeys(prior.smooth, 1.0)
             if max(old.values()) <= (stale if number + 1 < _USUAL_MOVES else STUCK):
                 return step, None
         return step, max(old, key=old.__getitem__)
 
-    def _move_mind(self, proposal: Proposal | None, step: float) -> float:
+    def _has_drifted(self, before: Particles) -> bool:
+        """Whether some coordinate's distribution has changed by more than chance would make it."""
+        old, new = (self._prior.unconstrained(p.continuous).T for p in (before, self.particles))
+        old, new = old.sort(1).values.contiguous(), new.sort(1).values.contiguous()
+        gap = torch.searchsorted(new, old) - torch.searchsorted(
+            old, old
+        )  # Kolmogorov and Smirnov's.
+        return bool(gap.abs().max() > _DRIFT * math.sqrt(self._count))
+
+    def _move_mind(self, proposal: Proposal | RandomWalk | None, step: float) -> float:
         """Returns the share that was accepted."""
         prior, old, now = self._prior, self.particles, self.scores
         continuous, gain = old.continuous, torch.zeros(self._count, dtype=torch.float64)

@@ -1,15 +1,16 @@
 """The general engine's particles: where they begin, and which of them are scouts."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from pyro.distributions import TorchDistribution
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from smtom.bdi.assumptions.options import pick
+from smtom.bdi.walks.walk import systematic
 from smtom.btom.engines.enumeration import log_density
 from smtom.btom.engines.general.forward import Forward
 from smtom.btom.engines.general.prior import MindPrior, Table
@@ -59,12 +60,14 @@ class Regions:
         """Whether some scouts have values that the prior all but rules out."""
         return self._stretch is not None
 
-    def first(self, count: int) -> tuple[Particles, Tensor]:
+    def first(
+        self, count: int, shares: Mapping[str, float], rng: np.random.Generator
+    ) -> tuple[Particles, Tensor]:
         """Draws from the prior with scouts among them, and [particle] their log weights."""
         chances = self._table.log_finite.softmax(0).mean(1)
-        boost = Scouts.of({"finite": (chances, chances)}).boosts.get("finite", 0.0)
+        boost = Scouts.of({"finite": (chances, chances)}, shares).boosts.get("finite", 0.0)
         chances = chances * (1 + boost)
-        combination = pick(chances, (count,))
+        combination = torch.from_numpy(rng.permutation(systematic(chances.numpy(), count, rng)))
         finite = Particles({}, combination, {}).sites(self._table)
         particles = Particles(self._prior.sample(count, finite), combination, {})
         log_weight = -chances[combination].log()

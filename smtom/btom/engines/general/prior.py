@@ -15,12 +15,13 @@ from smtom.bdi.conditioned import observed_mind
 from smtom.bdi.facts import Facts
 from smtom.bdi.world import World
 from smtom.btom.engines.enumeration import Enumeration, log_density
+from smtom.btom.engines.general.proposal import Scale
 from smtom.errors import UnsupportedError
 
 MOST_COMBINATIONS = 50_000  # Of the finite sites' values.
 _TRIAL_DRAWS = 1000
 _ATOM = 0.01  # The share of the draws that must agree.
-_REACH = 3.0  # A single number is stretched to one more than this many times its spread.
+_REACH = 1.3  # A single number's stretch takes one standard deviation to 3.7, and two to 14.
 
 
 class Table(NamedTuple):
@@ -34,7 +35,7 @@ class Table(NamedTuple):
 class Stretch(NamedTuple):
     """A widening of some sites' unconstrained values."""
 
-    centres: dict[str, Tensor]  # [coordinate]
+    scales: dict[str, Scale]
     factor: float
 
 
@@ -49,7 +50,7 @@ class MindPrior:
     """
 
     def __init__(self, world: World) -> None:
-        self._world, draws = world, _TRIAL_DRAWS if world.traits else 2
+        self._world, draws = world, _TRIAL_DRAWS if world.traits else 64
         with Enumeration(draws, rank=1, listing=False, scoring=False) as run:
             observed_mind(world)
         priors = {n: prior for n, prior in run.priors.items() if not prior.support.is_discrete}
@@ -130,13 +131,15 @@ class MindPrior:
         values = {name: value for name, (value, _) in zip(self.smooth, found, strict=True)}
         return values, sum((log for _, log in found), free.new_zeros(len(free)))
 
+    def scale(self) -> Scale:
+        """That of `unconstrained`."""
+        return Scale.of(torch.cat([self._trial[name] for name in self.smooth], 1))
+
     def stretch(self, names: Collection[str]) -> Stretch | None:
         """One that takes those of some sites that are smooth into their tails; None if none is."""
-        centres = {
-            name: self._trial[name].median(0).values for name in self.smooth if name in names
-        }
-        size = sum(map(len, centres.values()))
-        return Stretch(centres, 1 + _REACH / math.sqrt(size)) if size else None
+        scales = {name: Scale.of(self._trial[name]) for name in self.smooth if name in names}
+        size = sum(len(scale.centre) for scale in scales.values())
+        return Stretch(scales, 1 + _REACH / math.sqrt(size)) if size else None
 
     def stretched(
         self, continuous: dict[str, Tensor], stretch: Stretch, *, back: bool = False
@@ -147,11 +150,12 @@ class MindPrior:
         """
         factor, values = stretch.factor ** (-1 if back else 1), dict(continuous)
         total = torch.zeros((), dtype=torch.float64)
-        for name, centre in stretch.centres.items():
+        for name, scale in stretch.scales.items():
             layout = self._layouts[name]
             free = layout.to_free(continuous[name])
-            value, after = layout.from_free(centre + factor * (free - centre))
-            total = total + after - layout.from_free(free)[1] + len(centre) * math.log(factor)
+            moved, log_jacobian = scale.changed(free, factor, 0.0)
+            value, after = layout.from_free(moved)
+            total = total + after - layout.from_free(free)[1] + log_jacobian
             inside = after.isfinite().reshape(-1, *[1] * (value.dim() - 1))
             values[name] = value.where(inside, continuous[name])
         return values, total

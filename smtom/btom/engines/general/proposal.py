@@ -6,10 +6,14 @@ White, 2013) leaves the standard normal unchanged, so it is accepted as often as
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from smtom.btom.engines.general.redraw import shares
+
+_SCALES = 3.0  # The logarithm of the ratio of a random walk's largest step to its smallest.
 _LEVELS = torch.linspace(-2.0, 2.0, 7, dtype=torch.float64)  # Normal quantiles that are matched.
 _STRAIGHT = 0.1  # The share of a plain normal fit in the map, which keeps it strictly rising.
 
@@ -30,6 +34,41 @@ class Proposal:
         pairs = zip(self._fits, free.chunk(2), strict=True)
         offered, log_ratio = zip(*(fit.offer(half, step) for fit, half in pairs), strict=True)
         return torch.cat(offered), torch.cat(log_ratio)
+
+
+class Scale(NamedTuple):
+    """A map of each coordinate that is linear within the prior's bulk, and logarithmic beyond."""
+
+    centre: Tensor  # [coordinate]
+    spread: Tensor
+
+    @classmethod
+    def of(cls, free: Tensor) -> "Scale":
+        """For draws [draw, coordinate]. The spread is a standard deviation, if they are normal."""
+        centre = free.median(0).values
+        return cls(centre, (free - centre).abs().median(0).values / 0.67)
+
+    def changed(self, free: Tensor, factor: float, shift: Tensor | float) -> tuple[Tensor, Tensor]:
+        """Values after a linear change on this scale, and [particle] the log of its Jacobian."""
+        old = ((free - self.centre) / self.spread).asinh()
+        new = factor * old + shift
+        log_slopes = new.cosh().log() - old.cosh().log() + math.log(factor)
+        return self.centre + self.spread * new.sinh(), log_slopes.sum(1)
+
+
+class RandomWalk(NamedTuple):
+    """Steps of many sizes on the prior's scale, which owe nothing to the particles.
+
+    They spread out the copies of a lone particle, and reach the tails that a fit cuts off.
+    """
+
+    scale: Scale
+
+    def offer(self, free: Tensor, step: float) -> tuple[Tensor, Tensor]:
+        """As `Proposal.offer`."""
+        moved = torch.rand(free.shape) < shares(*free.shape)[:, None]
+        size = torch.exp(-_SCALES * torch.rand(len(free), 1))
+        return self.scale.changed(free, 1.0, moved * size * torch.randn_like(free))
 
 
 class _Copula:
