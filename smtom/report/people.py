@@ -70,7 +70,9 @@ def likes_section(likes: pd.DataFrame, world: World | None) -> Section:
         cells = [f"{place}: {share}" for place, share in zip(best["place"], shares, strict=True)]
         rows.append([agent_name(agent), agents[agent]["trips"].sum(), *cells])
         layers[agent_name(agent)] = agents[agent].head(_MAPPED).set_index("place")["desire"]
-    ranks = [f"Rank {rank}" for rank in range(1, len(rows[0]) - 1)]
+    width = max(map(len, rows))  # Under a logit, an agent lists only the places that it went to.
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    ranks = [f"Rank {rank}" for rank in range(1, width - 1)]
     return Section(
         "What each agent likes",
         "Desire after all of an agent's trips, held-out ones included, with 95% intervals. Where "
