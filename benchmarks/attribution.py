@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from benchmarks.measure import typical
-from smtom.amortized.runs.run import load_run
+from smtom.amortized.runs.loading import load_run
 from smtom.bdi.splits import simulate
 from smtom.btom.posterior import Posterior
 from smtom.cli import options

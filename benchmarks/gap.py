@@ -12,7 +12,7 @@ import click
 import numpy as np
 
 from benchmarks.measure import interval
-from smtom.amortized.runs.run import load_run
+from smtom.amortized.runs.loading import load_run
 from smtom.bdi.splits import simulate
 from smtom.btom.posterior import Posterior
 from smtom.cli import options

@@ -3,7 +3,8 @@ from .amortized.networks.encoders import Encoders as Encoders
 from .amortized.networks.wiring import BDIBottleneck as BDIBottleneck, Network as Network
 from .amortized.recipes.base import Recipe as Recipe
 from .amortized.recipes.online import OnlineRecipe as OnlineRecipe
-from .amortized.runs.run import Run as Run, load_run as load_run
+from .amortized.runs.loading import load_run as load_run
+from .amortized.runs.run import Run as Run
 from .amortized.settings import Settings as Settings
 from .amortized.training.loop import train as train
 from .amortized.training.sweep import Job as Job, train_many as train_many

@@ -239,7 +239,7 @@ def get_run(given: dict[str, Any]) -> "Run | None":
 def open_run(folder: Path | str, given: dict[str, Any]) -> "Run":
     """A run. If it is for many worlds, it is opened for that of --world and --graph."""
     from smtom.amortized.runs.folders import WORLD, read_config
-    from smtom.amortized.runs.run import PRETRAINED, load_run
+    from smtom.amortized.runs.loading import PRETRAINED, load_run
 
     if folder != PRETRAINED:
         if read_config(Path(folder)).settings.worlds is None:

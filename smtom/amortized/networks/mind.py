@@ -10,7 +10,6 @@ from smtom.bdi.world import World
 class ListedBelief(NamedTuple):
     """A belief as a distribution over the beliefs that a world lists."""
 
-    options: Tensor  # [option, thing]
     weights: Tensor  # [question, option]
     unedited: Tensor  # [question, thing] the b̂ that came with it
 

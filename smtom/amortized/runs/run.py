@@ -1,25 +1,19 @@
-"""A trained network with its world, and the folder that holds it. Loading executes nothing."""
+"""A trained network with its world."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from smtom.amortized.guide.program import Proposal
 from smtom.amortized.networks.numerics import single_precision
 from smtom.amortized.networks.wiring import Network, model_named
 from smtom.amortized.runs.folders import (
-    CURVE,
-    FORMAT,
     WEIGHTS,
-    WORLD,
     damaged,
-    read_config,
     undamaged,
 )
 from smtom.amortized.runs.following import NetworkFollower
@@ -33,10 +27,7 @@ from smtom.bdi.observer import Attribution, Follower
 from smtom.bdi.world import World
 from smtom.errors import SmtomError, UnsupportedError
 from smtom.io.logs.watch import Watcher
-from smtom.io.worlds.file import load_world, map_beside
 from smtom.randomness import seeded, threads
-
-PRETRAINED = "pretrained"  # The name of the run in this package.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -201,39 +192,6 @@ class Run:
                 f"{self.settings.version} of the {self.settings.recipe} recipe. Train a new one "
                 "with `amortize --recipe online`."
             )
-
-
-def load_run(path: Path | str, world: World | None = None) -> Run:
-    """Open a run, on the CPU whatever it was trained on.
-
-    Args:
-        path: its folder, or the text "pretrained" for the run that comes with smtom.
-        world: the world to answer for. A run for many worlds takes any that it can, and another
-            run only its own. If left out it is the run's own, or the built-in world.
-    """
-    shipped = path == PRETRAINED
-    path = Path(__file__).parents[1] / PRETRAINED if shipped else Path(path)
-    config = read_config(path)
-    if not (path / WEIGHTS).exists():
-        raise SmtomError(f"{path} has not finished training. Run `amortize --resume --out {path}`.")
-    config.verify(path, without=(WORLD, map_beside(path / WORLD).name) if shipped else ())
-    if config.settings.worlds is not None and world is not None:
-        require_taken(own := world, config.settings)
-    else:
-        own = load_world(None if shipped else path / WORLD)
-    if world is not None and (differences := own.differences(world)):
-        raise SmtomError(f"The run {path} is for another world: {'; '.join(differences)}.")
-    network = new_network(own, config.settings)
-    with undamaged(path / WEIGHTS):
-        weights = load_file(path / WEIGHTS)
-    with undamaged(path / CURVE):
-        run = Run(path, network.eval(), json.loads((path / CURVE).read_bytes()))
-    if config.format < FORMAT:
-        from smtom.amortized.runs.earlier.opening import opened  # It builds on `Run`.
-
-        return opened(run, config, weights)
-    take_weights(network, weights, path)
-    return run
 
 
 def take_weights(module: nn.Module, weights: dict[str, Tensor], folder: Path) -> None:

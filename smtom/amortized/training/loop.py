@@ -28,7 +28,8 @@ from smtom.amortized.runs.folders import (
     digest,
     read_config,
 )
-from smtom.amortized.runs.run import Run, load_run, new_network
+from smtom.amortized.runs.loading import load_run
+from smtom.amortized.runs.run import Run, new_network
 from smtom.amortized.settings import Settings
 from smtom.amortized.training.checkpoints import Progress
 from smtom.amortized.training.tuning import tune, windows

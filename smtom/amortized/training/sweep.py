@@ -15,7 +15,8 @@ from smtom import files
 from smtom.amortized.networks.wiring import MODELS, Network, model_named
 from smtom.amortized.recipes.base import Recipe
 from smtom.amortized.runs.folders import CHECKPOINT, CONFIG, WEIGHTS, claim, clear
-from smtom.amortized.runs.run import Run, load_run
+from smtom.amortized.runs.loading import load_run
+from smtom.amortized.runs.run import Run
 from smtom.amortized.settings import RECIPES, Settings
 from smtom.amortized.training.loop import device_named, train
 from smtom.amortized.worlds.families import FAMILIES, Worlds, family_named

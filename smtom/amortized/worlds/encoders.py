@@ -1,10 +1,12 @@
 """The parts of a network that infers the mind alone, and is given the prefix's evidence."""
 
+from functools import cached_property
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
+from smtom.amortized.conjugate.choices import Hypotheses
 from smtom.amortized.conjugate.encoders import ConjugateEncoders
 from smtom.amortized.networks.batches import History, Prefixes
 from smtom.amortized.networks.familiarity import Trust
@@ -29,9 +31,7 @@ class MindEncoders(ConjugateEncoders):
         if mind.belief is None or not self.histories.update.hypotheses.listed:
             return mind
         weights = self.histories.described(history).estimate.weights.flatten(0, 1)
-        return mind._replace(
-            listed=ListedBelief(self.histories.update.hypotheses.open, weights, mind.belief)
-        )
+        return mind._replace(listed=ListedBelief(weights, mind.belief))
 
     def make_rule_head(self, world: World, widths: Widths, *, hedged: bool) -> GoalHead:
         return MixtureHead(world, widths, nn.Identity(), self.make_hedge(world) if hedged else None)
@@ -46,11 +46,15 @@ class MixtureHead(RuleHead):
     An entry of b̂ that has been edited replaces that entry of every belief.
     """
 
+    @cached_property
+    def _options(self) -> Tensor:
+        return Hypotheses.of(self.world).open
+
     def choice(self, mind: Mind, start: Tensor) -> Tensor:
         if mind.listed is None:
             return super().choice(mind, start)
         assert mind.desire is not None and mind.belief is not None  # noqa: PT018
-        beliefs, edited = mind.listed.options, (mind.belief != mind.listed.unedited).cpu()
+        beliefs, edited = self._options, (mind.belief != mind.listed.unedited).cpu()
         if edited.any():
             beliefs = torch.where(edited[:, None], mind.belief.cpu()[:, None], beliefs)
         each = mind._replace(desire=mind.desire[..., None, :], belief=beliefs)
