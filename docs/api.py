@@ -1,5 +1,6 @@
 """The API reference as Markdown, from the signatures and docstrings of the public names."""
 
+import dataclasses
 import inspect
 import re
 from collections.abc import Iterator
@@ -50,7 +51,15 @@ def arguments(name: str) -> list[inspect.Parameter]:
     public = getattr(smtom, name)
     if name in _NEVER_CALLED or {Exception, Protocol} & set(getattr(public, "__mro__", ())):
         return []
-    return list(inspect.signature(public).parameters.values())
+    return [_with_default(public, one) for one in inspect.signature(public).parameters.values()]
+
+
+def _with_default(public: object, argument: inspect.Parameter) -> inspect.Parameter:
+    """An argument with the value that its dataclass field makes, in place of `<factory>`."""
+    for field in dataclasses.fields(public) if dataclasses.is_dataclass(public) else ():
+        if field.name == argument.name and field.default_factory is not dataclasses.MISSING:
+            return argument.replace(default=field.default_factory())
+    return argument
 
 
 def reference() -> str:

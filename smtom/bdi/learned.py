@@ -63,6 +63,9 @@ class Learned:
     fitted: bool = False
     unrecorded: frozenset[str] = frozenset()
 
+    def __repr__(self) -> str:
+        return f"Learned(trips={self.trips})"
+
     def __bool__(self) -> bool:
         return bool(self.marks or self.histories or self.unrecorded)
 

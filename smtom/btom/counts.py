@@ -94,7 +94,7 @@ class OwnCounts:
 
 @dataclass(frozen=True, eq=False)
 class RouteCounts(OwnCounts):
-    """The same by time of day too, times a tempered likelihood from counts of edges.
+    """`OwnCounts` by time of day too, times a tempered likelihood from counts of edges.
 
     For each goal, an edge's chance is its share of the trips that left its node: the agent's own
     earlier ones and the `others`', with `prior_trips` more that are shared out as for any goal.

@@ -97,7 +97,8 @@ def compare(
 
     Args:
         runs: the trained networks. The list may be empty if there are `predictions`.
-        logs: by split; simulated as `default_data` says if left out. "val" only tunes `informed`.
+        logs: by split. "val" only tunes `informed`. If left out, 15 agents are simulated for each
+            split, or a `paper` run's own splits are made again.
         posterior: it carries the world, and is needed if there is no run.
         predictions: files in `infer`'s layout. They answer one log at one reveal.
         reveals: as for `btom_bound` if left out, or 50% with predictions.

@@ -43,11 +43,14 @@ def through_marginals(world: World, log: Log, posterior: xr.Dataset) -> xr.Datas
 
 
 def bottleneck_floor(world: World, log: Log, posterior: xr.Dataset) -> xr.DataArray:
-    """[trip, reveal] KL(posterior ‖ `through_marginals`) in nats.
+    """[trip, reveal] the KL from the posterior, in nats, of the choice rule at its marginals.
 
     A BDIBottleneck with the choice rule as its head would be this far from the posterior if π̂, b̂
     and its prefix evidence were exact, because marginals drop the posterior's correlations. It is
     not a strict bound: a network may bend one part to make up for another.
+
+    Args:
+        posterior: the posterior's answers for the log, as in `Comparison.attributions`.
     """
     gap = kl(posterior.goal.values, through_marginals(world, log, posterior).goal.values)
     return posterior.goal.isel(place=0, drop=True).copy(data=gap).rename("kl_to_posterior")

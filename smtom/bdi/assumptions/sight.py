@@ -62,7 +62,7 @@ class RadiusSight(Sight):
 
 
 class LineOfSight(RadiusSight):
-    """The same, unless that line touches an obstacle."""
+    """A thing is seen from within some distance, unless an obstacle is in the way."""
 
     kind = "line-of-sight"
 
