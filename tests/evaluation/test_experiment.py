@@ -73,6 +73,8 @@ def test_a_continuous_trait_agrees_with_quadrature():
     seen = observe(ROOM, path, costs={"mud": dist.Exponential(0.5)})
     assert seen.mean("cost.mud") == pytest.approx(mean, abs=4 * 2 / seen.effective_particles**0.5)
     assert mean > 2.3
+    with pytest.raises(SmtomError, match=r"too few to answer from. Raise `particles`"):
+        observe(ROOM, path, costs={"mud": dist.Exponential(0.5)}, particles=40)
 
 
 def test_a_joint_has_its_marginals_and_agrees_with_claims():

@@ -1,7 +1,6 @@
 """The answers about one path."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from smtom.bdi.tasks.forward import Forward
 from smtom.bdi.tasks.memo import distinct
 from smtom.bdi.walks.task import TaskWalk
 from smtom.btom.stimulus.mind import Mind
-from smtom.errors import ImpossibleTripError, SmtomError, SmtomWarning
+from smtom.errors import ImpossibleTripError, SmtomError, UnsupportedError
 
 NOT_ARRIVING = "none"  # The `goal` of a trip that ends at no goal.
 _FEWEST_EFFECTIVE = 50
@@ -275,11 +274,10 @@ class Observed:
                 'stops when it gets there, and only then. Check any "stop", or allow more goals.'
             )
         if (effective := self.effective_particles) < _FEWEST_EFFECTIVE:
-            warnings.warn(
-                f"Only about {effective:.0f} particles count after this path, so the answers "
-                "are rough. Raise `particles`, or list each trait's values with smtom.Options.",
-                SmtomWarning,
-                stacklevel=4,
+            raise UnsupportedError(
+                f"Only about {effective:.0f} draws of the traits count after this path, too few "
+                "to answer from. Raise `particles`, widen the traits' priors, or list each "
+                "trait's values with smtom.Options."
             )
 
     # Names and values.
