@@ -96,7 +96,7 @@ def _moment(since: date | str) -> datetime:
 
 
 def is_unlabelled(log: Log) -> bool:
-    """Whether a log has no desires or beliefs, as a simulated one does."""
+    """Whether a log lacks the true desires and beliefs that a simulated one has."""
     return all(labels.desire is None and labels.belief is None for _, labels in log)
 
 

@@ -63,8 +63,8 @@ class Agreement:
             `ratings` there are. With fewer than five stimuli there is no interval.
         table: each mean `rating`, beside the `prediction` of each model and its settings. Those
             were chosen without the stimulus's group.
-        settings: by model, those that do best on all stimuli, for use on new ones. A `variant` is a position in
-            the model's list.
+        settings: by model, those that do best on all stimuli, for use on new ones. A `variant` is
+            a position in the model's list.
     """
 
     scores: pd.DataFrame

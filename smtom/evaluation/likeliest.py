@@ -82,10 +82,8 @@ def _cut(whole: xr.Dataset, top: int) -> xr.Dataset:
     found, top = whole.drop_dims(named), min(top, whole.sizes["place"])
     for name, field in whole.data_vars.items():
         if (axis := field.dims[-1]) in named:
-            order, axes = (
-                np.argsort(-field.values, kind="stable")[..., :top],
-                (*field.dims[:-1], "rank"),
-            )
+            order = np.argsort(-field.values, kind="stable")[..., :top]
+            axes = (*field.dims[:-1], "rank")
             found[name] = axes, np.take_along_axis(field.values, order, -1)
             found[f"{name}{NAMES}"] = axes, whole[axis].values.astype(object)[order]
     return found
