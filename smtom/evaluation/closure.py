@@ -113,8 +113,9 @@ def closure(
 
     names = {"place": places.ids, "category": [places.categories[k] for k in places.category]}
     lost = float((visits[:, 0] - visits[:, 1]).sum(1).mean())
+    period = "This is the next day" if days == 1 else f"These are the next {days:,} days"
     notes = [
-        f"These are the next {days:,} days of {len(agents):,} agents, who all know of the closure.",
+        f"{period} of {len(agents):,} agents, who all know of the closure.",
         uncertainty,
         *(
             []
@@ -290,6 +291,8 @@ def _table(names: Mapping[str, Sequence[Hashable]], totals: np.ndarray) -> pd.Da
         mean, margin = values.mean(0), width * values.std(0, ddof=1)
         low = mean - margin if name == "change" else (mean - margin).clip(min=0)
         columns |= {name: mean, f"{name}_low": low, f"{name}_high": mean + margin}
+    emptied = ~totals[:, 1].any(0)  # What nobody uses afterwards cannot have gained.
+    columns["change_high"][emptied] = 0.0 - columns["before_low"][emptied]
     table = pd.DataFrame({**names, **columns})
     return table.sort_values(
         "change", key=lambda change: -change.abs(), kind="stable", ignore_index=True

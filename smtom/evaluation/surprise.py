@@ -16,7 +16,7 @@ def surprises(posterior: Posterior, log: Log, workers: Workers = SERIAL) -> dict
 
     They are −log P(goal | start, earlier trips) and −log P(route | goal, start, earlier trips).
     Both are NaN for a trip that has not arrived, and for one whose goal is found by simulating
-    continuations, if none of those ended there.
+    continuations, if none of those ended there. A route with gaps was not seen, so its own is NaN.
     """
     world, posterior = posterior.world, posterior.watching
     each = workers.map(partial(_log_probs, posterior), ((trips,) for trips, _ in log))
@@ -35,6 +35,7 @@ def _log_probs(posterior: Posterior, trips: Trips) -> np.ndarray:
         found[1] = _whole_trips(posterior, trips) - found[0]
     elif world.places.has_map:
         found[1, known] = [route_log_prob(world, trips, trip) for trip in known.tolist()]
+    found[1, trips.has_gaps] = np.nan
     return found
 
 

@@ -7,7 +7,7 @@ from support.worlds import grid, tiny_world
 
 import smtom
 from smtom.bdi.presets.people import people_world
-from smtom.evaluation.closure import without_streets
+from smtom.evaluation.closure import _table, without_streets
 
 
 def test_a_closed_places_visits_go_to_its_nest_as_the_formula_says():
@@ -90,3 +90,10 @@ def test_minds_that_must_be_sampled_have_an_answer_and_agents_with_sight_are_ref
     seeing = world.replace(planner=smtom.Stepwise(), sight=smtom.RadiusSight())
     with pytest.raises(smtom.UnsupportedError, match="really-close"):
         smtom.closure(seeing, log, close="cafe")
+
+
+def test_a_closed_places_interval_allows_no_gain():
+    totals = np.array([[[before, 1.0], [0.0, 1 + before]] for before in (0.1, 0.2, 0.1, 0.3, 4.0)])
+    found = _table({"place": ["closed", "open"]}, totals).set_index("place")
+    assert found.change_high["closed"] == 0
+    assert found.change_low["open"] < 0 < found.change_high["open"]

@@ -80,6 +80,15 @@ def test_the_two_surprises_add_up_to_the_trips_own(planner):
     assert float((found.goal_surprise + found.route_surprise).sum()) == pytest.approx(-total)
 
 
+def test_a_route_with_a_gap_has_no_surprise_and_its_goal_keeps_one():
+    town = smtom.grid_world("A...B", sight=None)
+    paths = {"seen": [(0, 1), (0, 2), (0, 3), (0, 4)], "lost": [(0, 1), "...", (0, 4)]}
+    log = smtom.read_log([{"agent": name, "path": path} for name, path in paths.items()], town)
+    found = smtom.infer(smtom.Posterior(town, 20), log, surprise=True)
+    assert np.isnan(found.route_surprise.values).tolist() == [False, True]
+    assert np.isfinite(found.goal_surprise).all()
+
+
 def test_the_commands_take_a_table_of_visits_to_its_answers(cli, tmp_path):
     world = city(5, coefficients={"visited": 2.0, "distance": -1.0})
     rows = smtom.log_frame(draw(world, 8, [10]).log(world), world).sort_values(
