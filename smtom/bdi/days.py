@@ -15,7 +15,7 @@ from torch import Tensor
 from smtom.bdi import model
 from smtom.bdi.assumptions.schedules import Schedule
 from smtom.bdi.facts import Facts
-from smtom.bdi.logs import Agent, Labels, Trips
+from smtom.bdi.logs import MOST_TRIPS, MOST_TRIPS_AN_AGENT, Agent, Labels, Trips
 from smtom.bdi.simulate import on_its_own
 from smtom.bdi.situation import FIRST_HOUR, draw_truth, recalled
 from smtom.bdi.world import World
@@ -23,8 +23,6 @@ from smtom.errors import SmtomError, UnsupportedError
 from smtom.randomness import seeded, stream, threads
 
 MOST_DAYS = 3660
-MOST_TRIPS = 5_000_000
-_MOST_TRIPS_AN_AGENT = 20_000
 _BATCH_CELLS = 2_000_000  # Agents times places.
 _BATCH_AGENTS = 1000
 
@@ -98,7 +96,7 @@ def trip_times(
         own: [agent, 24] each one's factors in the schedule.
     """
     schedule, times = schedule_of(world), [first]
-    while (times[-1] < end).any() and len(times) < _MOST_TRIPS_AN_AGENT:
+    while (times[-1] < end).any() and len(times) < MOST_TRIPS_AN_AGENT:
         later = schedule.next(times[-1], rng.exponential(size=len(first)), own)
         times.append(np.maximum(later, times[-1] + 1 / 3600).clip(max=end))
     table = np.column_stack(times)
@@ -192,7 +190,7 @@ def _as_log(world: World, batch: range, times: np.ndarray, made: Iterator[Round]
                 goals=np.array(goals[row]),
                 opens=numbers == 0,
                 numbers=numbers,
-                lines=agent * _MOST_TRIPS_AN_AGENT + numbers,
+                lines=agent * MOST_TRIPS_AN_AGENT + numbers,
                 covariates={name: values[row, :count] for name, values in columns.items()},
                 truth=None if truth is None else np.tile(truth[row], (count, 1)),
                 numbered_by=world.places.fingerprint,

@@ -12,6 +12,8 @@ from smtom.bdi.maps.places import Places
 from smtom.errors import SmtomError
 from smtom.stats.clusters import label_order
 
+MOST_TRIPS = 5_000_000  # In one log.
+MOST_TRIPS_AN_AGENT = 20_000
 FEWEST_AGENTS = 3  # A fitted world holds no count that rests on fewer.
 
 

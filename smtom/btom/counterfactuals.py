@@ -250,10 +250,8 @@ class _ByChoice(_ByProgram):
         reinterprets = np.array([question == "reinterpret" for question in questions])[:, None]
         nodes, at = np.unique(np.where(reinterprets, 0, self.seen - 1), return_inverse=True)
         sums = _choices(self.world, self.minds, edit, self.path[nodes])[at]
-        chances, evidence = (
-            sums.sum(-2).numpy(),
-            np.where(reinterprets[..., None], self._evidence, 0.0),
-        )
+        chances = sums.sum(-2).numpy()
+        evidence = np.where(reinterprets[..., None], self._evidence, 0.0)
         joint = safe_log(sums) + torch.from_numpy(evidence)[..., None, :]
         shares = joint.flatten(-2).softmax(-1).nan_to_num().reshape(joint.shape)
         dropped = (1 - chances.sum(-1)).round(12).clip(min=0)

@@ -26,10 +26,8 @@ def next_(log_file: Path, agent: str | None, time: str | None, top: int, **given
     found = where_next(world, log, agent=agent, time=time, top=top)
     rows = [["agent", "goes next to"]]
     for _, own in found.groupby((found["rank"] == 1).cumsum()):
-        name, goal = (
-            own["agent"].tolist()[0],
-            dict(zip(own["place"], own["probability"], strict=True)),
-        )
+        name = own["agent"].tolist()[0]
+        goal = dict(zip(own["place"], own["probability"], strict=True))
         if given["as_json"]:
             print_json({"agent_id": name, "goal": goal})
         rows.append([str(name), ", ".join(f"{place} {p:.0%}" for place, p in goal.items())])

@@ -132,9 +132,7 @@ def _lines(axes: Axes, table: pd.DataFrame, x: str, look: Looks) -> None:
     for number, (method, own) in enumerate(groups):
         at, drawn = own[x].to_numpy(), look[method]
         if table[x].nunique() == 1:  # With no curve to draw, the methods stand side by side.
-            at, own = (
-                at + 0.02 * (number - len(groups) / 2 + np.array([0.1, 0.9])),
-                own.iloc[[0, 0]],
-            )
+            at = at + 0.02 * (number - len(groups) / 2 + np.array([0.1, 0.9]))
+            own = own.iloc[[0, 0]]
         axes.plot(at, own["value"], **drawn)
         axes.fill_between(at, own["low"], own["high"], color=drawn["color"], alpha=0.08, lw=0)

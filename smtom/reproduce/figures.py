@@ -59,10 +59,8 @@ def _matrices(rows: pd.DataFrame, across: str) -> Figure:
         cells = panel.pivot(index="group", columns="target", values="value").loc[down, along]
         image = axes.imshow(cells, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
         position: Any = axes.get_subplotspec()
-        beside, below = (
-            down if position.is_first_col() else [],
-            along if position.is_last_row() else [],
-        )
+        beside = down if position.is_first_col() else []
+        below = along if position.is_last_row() else []
         axes.set_yticks(range(len(beside)), beside, size=7)
         axes.set_xticks(range(len(below)), below, size=7, rotation=90)
         axes.set_title(axes.get_title("left").replace(", ", ",\n", 1), size=8)

@@ -178,10 +178,8 @@ def _main_models() -> Iterator[Row]:
         keys = {"split": split, "condition": "closure edit", "target": outcome}
         yield from _line("belief", "delta", deltas[:4], _QUARTERS, **keys)
         yield from _line("belief", "p_flip p_sign", deltas[4:], [0.5], **keys)
-        metrics, by_agent = (
-            "agent_delta p_agent_flip p_agent_sign",
-            _BELIEF_BY_AGENT[split, outcome],
-        )
+        metrics = "agent_delta p_agent_flip p_agent_sign"
+        by_agent = _BELIEF_BY_AGENT[split, outcome]
         yield from _line("belief", metrics, by_agent, [0.5], **keys)
     for method, both in _DISTRACTORS.items():
         for split, share in zip((_TEST, _NEW), both, strict=True):

@@ -115,10 +115,8 @@ class Choices(NamedTuple):
         """
         places, acted_on = len(world.places), belief
         if self.known is not None:
-            truth, softened = (
-                self.facts["truth"],
-                belief.lerp(torch.ones_like(belief), _SECOND_THOUGHTS),
-            )
+            truth = self.facts["truth"]
+            softened = belief.lerp(torch.ones_like(belief), _SECOND_THOUGHTS)
             acted_on = torch.where(self.known, truth, softened * truth)
         facts = self.facts | {"desire": desire, "belief": acted_on}
         goal = self.goal.clamp(min=0)[:, None, None]

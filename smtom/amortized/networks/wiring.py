@@ -104,10 +104,8 @@ class Network(nn.Module):
         world = self.world
         if self.belief_head:
             self.sharpening = self.encoders.make_sharpening()
-        self.guide, self.familiarity = (
-            self.encoders.make_guide(world),
-            self.encoders.make_trust(world),
-        )
+        self.guide = self.encoders.make_guide(world)
+        self.familiarity = self.encoders.make_trust(world)
         if self.streams and (world.traits or world.acted_on):
             self.trait_head = TraitHead(world, SUMMARY)
         changes = self.desire_head or self.belief_head or self.trait_head or world.sight

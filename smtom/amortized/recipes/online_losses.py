@@ -65,10 +65,8 @@ def further_losses(
     if not network.now_head:
         return losses
 
-    now, weight = (
-        network.now(batch.prefixes, encoded, goal),
-        targets.observed / (targets.observed.sum() + 1e-9),
-    )
+    now = network.now(batch.prefixes, encoded, goal)
+    weight = targets.observed / (targets.observed.sum() + 1e-9)
     surprise = torch.zeros_like(goal[..., 0])
     if encoded.desire is not None:
         surprise = surprise - (targets.desire[:, None] * now.desire.log_softmax(-1)).sum(-1)

@@ -55,10 +55,8 @@ class Schedule(Assumption):
         if not (self.hours and self.waits):
             return np.ones(24)
         trips, hours = _tallies(time)
-        made, expected = (
-            _by_hour_of_day(trips.sum(1)),
-            _by_hour_of_day(hours @ self.waits * self.hours),
-        )
+        made = _by_hour_of_day(trips.sum(1))
+        expected = _by_hour_of_day(hours @ self.waits * self.hours)
         own = _shrunk(made.sum(), expected.sum(), self.spread**2)
         return own * _shrunk(made, own * expected, np.expm1(self.hour_spread**2))
 

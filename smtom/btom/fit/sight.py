@@ -56,10 +56,8 @@ class _Search:
         self._at, self._one, self._compare, self._key = at, one, compare, key
         self._sight, self._unit = getattr(at.space.origin, one.role), one.spread / DECLARED_SD
         present = one._replace(start=self._sight.parameter_values()[one.leaf])
-        self._centre, self.first = (
-            float(one.centre / self._unit),
-            float(present.centre / self._unit),
-        )
+        self._centre = float(one.centre / self._unit)
+        self.first = float(present.centre / self._unit)
         self._best = self.at(self.first)
         self._views: dict[float, bytes] = {}  # What is seen from where, by logit.
         self._log_likelihood = {_view(self._best): 0.0}

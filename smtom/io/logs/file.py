@@ -15,7 +15,7 @@ import numpy as np
 
 from smtom import files
 from smtom.bdi.gaps import UNSEEN_START, Gaps, marked
-from smtom.bdi.logs import Log, Trips, require_log
+from smtom.bdi.logs import MOST_TRIPS, MOST_TRIPS_AN_AGENT, Log, Trips, require_log
 from smtom.bdi.maps.ids import spelled
 from smtom.bdi.world import World
 from smtom.errors import ImpossibleTripError, SmtomError, SmtomWarning
@@ -32,9 +32,6 @@ from smtom.io.text import COMPRESSED, opened, uncompressed_name
 
 if TYPE_CHECKING:
     import pandas as pd
-
-MOST_TRIPS = 5_000_000
-MOST_TRIPS_AN_AGENT = 20_000
 
 
 def read_log(

@@ -156,7 +156,5 @@ class SampledBeliefs:
             self._first[-1] = self._candidates[
                 pick(self.log_share.exp().T, particles.shape), particles
             ]
-            self._candidates, self.log_share = (
-                self._first[-1:],
-                torch.zeros_like(self.log_share[:1]),
-            )
+            self._candidates = self._first[-1:]
+            self.log_share = torch.zeros_like(self.log_share[:1])

@@ -47,10 +47,8 @@ class SummedBeliefs:
         if trip and segment[trip] == segment[trip - 1]:
             return
         states, entry = self.lattice.segments[segment[trip]]
-        self.vectors, self.log_share = (
-            self.lattice.vectors[states, None],
-            _through(entry, self.log_share),
-        )
+        self.vectors = self.lattice.vectors[states, None]
+        self.log_share = _through(entry, self.log_share)
 
     def condition(self, trips: Trips, count: int, power: float = 1.0) -> None:
         """Let the methods below weigh an agent's first trips, the last of them by a power."""

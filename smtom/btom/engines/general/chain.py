@@ -204,10 +204,8 @@ class GeneralChain(ParticleChain):
 
     def _replay(self, particles: Particles, power: float | None = None) -> Forward:
         """The pass over the observed trips, and then over a power of the present one."""
-        forward, trip = (
-            Forward(self.world, self._mind(particles), particles.drawn),
-            len(self.log_evidence),
-        )
+        forward = Forward(self.world, self._mind(particles), particles.drawn)
+        trip = len(self.log_evidence)
         forward.through(self.trips, range(trip))
         if power is not None:
             forward.enter(self.trips, trip)
@@ -270,10 +268,8 @@ class GeneralChain(ParticleChain):
         trip = len(self.log_evidence)
         forward = Forward(self.world, self._mind(self._particles), self._particles.drawn)
         if len(scores.likelihood):
-            forward.log_likelihood, forward.log_prior = (
-                [*scores.likelihood[:-1]],
-                [*scores.drawn[:-1]],
-            )
+            forward.log_likelihood = [*scores.likelihood[:-1]]
+            forward.log_prior = [*scores.drawn[:-1]]
             forward.priors = dict(self._forward.priors)
             last = trip if entered else trip - 1
             forward.through(self.trips, range(last - self.trips.spell_positions[last], trip))
