@@ -1,5 +1,6 @@
 """What a closure would do to a whole population: its next days, simulated with it and without."""
 
+import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -102,14 +103,13 @@ def closure(
     starts = np.array([_last_open_node(places, trips, closed) for trips in agents])
     study = _Study(agents, starts, closed, open_edges, days, seed)
     worlds, uncertainty = _worlds(world, log, draws, seed, workers)
-    copies = -(-_FEWEST_LIVES // len(agents))
+    copies = math.ceil(_FEWEST_LIVES / len(agents))
     minds = _minds(world, agents, (draws, copies), seed)
     tasks = ((one, n, {k: v[n] for k, v in minds.items()}) for n, one in enumerate(worlds))
     results = workers.map(partial(_totals, study), tasks)
     shown = tqdm(results, "closure", draws, leave=False, disable=not progress)
-    visits, flows = map(
-        np.stack, zip(*shown, strict=True)
-    )  # [draw, before or after, place or edge]
+    # Each is [draw, before or after, place or edge].
+    visits, flows = map(np.stack, zip(*shown, strict=True))
 
     names = {"place": places.ids, "category": [places.categories[k] for k in places.category]}
     lost = float((visits[:, 0] - visits[:, 1]).sum(1).mean())
@@ -117,23 +117,15 @@ def closure(
     notes = [
         f"{period} of {len(agents):,} agents, who all know of the closure.",
         uncertainty,
-        *(
-            []
-            if schedule_of(world).hours
-            else ["The log's hours are unknown, so all keep daytime ones."]
-        ),
-        *([f"{lost:,.1f} trips find no place that can be reached."] if lost > 0.05 else []),
-        "This is what the model implies. It has not been tested against a real closure.",
     ]
-    ids, ends = (
-        places.streets.own_ids,
-        zip(places.streets.sources, places.streets.targets, strict=True),
-    )
-    shut = {
-        (min(pair), max(pair))
-        for pair, is_open in zip(ends, open_edges, strict=True)
-        if not is_open
-    }
+    if not schedule_of(world).hours:
+        notes.append("The log's hours are unknown, so all keep daytime ones.")
+    if lost > 0.05:
+        notes.append(f"{lost:,.1f} trips find no place that can be reached.")
+    notes.append("This is what the model implies. It has not been tested against a real closure.")
+    ids = places.streets.own_ids
+    sources, targets = places.streets.sources[~open_edges], places.streets.targets[~open_edges]
+    shut = {(min(pair), max(pair)) for pair in zip(sources, targets, strict=True)}
     return Closure(
         places=_table(names, visits),
         streets=_street_table(places, flows),
@@ -165,9 +157,8 @@ def _closed(
     shut = places.blocks[[thing - len(places) for thing in things if thing >= len(places)]].any(0)
     for nodes in streets:
         places.require_map("Closing a street")
-        pairs = (
-            [] if isinstance(nodes, str) or not isinstance(nodes, Sequence) else [*pairwise(nodes)]
-        )
+        is_list = isinstance(nodes, Sequence) and not isinstance(nodes, str)
+        pairs = list(pairwise(nodes)) if is_list else []
         shut |= places.with_barriers({f"street {nodes}": pairs}).blocks[0]
     closed = [thing for thing in things if thing < len(places)]
     if len(closed) == len(places):
@@ -190,9 +181,8 @@ def _worlds(
 ) -> tuple[list[World], str]:
     """Worlds with plausible parameters, and a sentence on what the intervals then cover."""
     if not world.learned:
-        return [
-            world
-        ] * count, "The world was not fitted, so the intervals take its numbers as true."
+        note = "The world was not fitted, so the intervals take its numbers as true."
+        return [world] * count, note
     masks = world.learned.among(world.streets, [trips for trips, _ in log])
     learned = [
         one.select(np.flatnonzero(own)) for one, own in zip(log, masks, strict=True) if own.any()
@@ -266,11 +256,8 @@ def _next_times(
     """[agent, trip] the times of the trips in the days after the last of some agents [agent]."""
     schedule = schedule_of(world)
     times = [trips.covariates.get("time", np.array([FIRST_HOUR])) for trips in log]
-    last, rates = (
-        np.array([own[-1] for own in times]),
-        np.array([*map(schedule.likely_rates, times)]),
-    )
-    last, rates = last[agents], rates[agents]
+    last = np.array([own[-1] for own in times])[agents]
+    rates = np.array([schedule.likely_rates(own) for own in times])[agents]
     first = schedule.next(last, rng.exponential(size=len(agents)), rates)
     return trip_times(world, first, last + 24 * days, rates, rng)
 
