@@ -1,8 +1,8 @@
 """The observers that every table sets side by side, each asked about each split."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +11,13 @@ import xarray as xr
 from scipy.special import log_softmax
 
 from smtom.bdi.held_out import is_unlabelled
-from smtom.bdi.logs import Log
-from smtom.bdi.observer import Observer, gives
+from smtom.bdi.logs import Labels, Log, Trips
+from smtom.bdi.observer import Attribution, Observer, gives
 from smtom.bdi.world import World
 from smtom.btom.counts import Markov, OwnCounts, RouteCounts
 from smtom.btom.engines import prefix_evidence
 from smtom.btom.heuristics import BETAS, Informed, VisitFrequency
-from smtom.btom.oracle import missing_labels
+from smtom.btom.oracle import missing_labels, oracle
 from smtom.btom.posterior import Posterior
 from smtom.evaluation.attributions import attribute, attribute_oracle, truth
 from smtom.evaluation.datasets import tested
@@ -125,9 +125,12 @@ class Baselines:
             exact = self._ask(self.posterior, log, self.workers)
             if MARGINALS in wanted and world.goal_is_one_choice and world.places.has_map:
                 yield MARGINALS, through_marginals(world, log, exact).isel(trip=kept)
-            yield Posterior.name, _past_underflow(self.posterior, log, exact).isel(trip=kept)
+            exact = _past_underflow(world, log, exact, lambda t, seen, _: self.posterior(t, seen))
+            yield Posterior.name, exact.isel(trip=kept)
         if "oracle" in wanted:
-            yield "oracle", attribute_oracle(world, log, self.reveals).isel(trip=kept)
+            told = attribute_oracle(world, log, self.reveals)
+            told = _past_underflow(world, log, told, partial(oracle, world))
+            yield "oracle", told.isel(trip=kept)
         if Constant.name in wanted:
             found = attribute(self.constant, log, self.reveals)
             yield Constant.name, found.drop_vars("goal").isel(trip=kept)
@@ -148,21 +151,26 @@ class Baselines:
         return found
 
 
-def _past_underflow(posterior: Posterior, log: Log, found: xr.Dataset) -> xr.Dataset:
-    """The posterior's answers, with `log_goal` if a prefix made a true goal's chance underflow.
+def _past_underflow(
+    world: World,
+    log: Log,
+    found: xr.Dataset,
+    ask: Callable[[Trips, np.ndarray, Labels], Attribution],
+) -> xr.Dataset:
+    """An exact observer's answers, with `log_goal` if a prefix made a true goal's chance underflow.
 
     Where routes are shared, that chance is the one at the start times the planner's evidence.
     """
-    world, goal, goals = posterior.world, found.goal.values, np.hstack([t.goals for t, _ in log])
+    goal, goals = found.goal.values, np.hstack([t.goals for t, _ in log])
     lost = (goal[np.arange(len(goals)), :, goals] < 1e-300).any(axis=1) & (goals >= 0)
     if not (lost.any() and world.routes_are_shared):
         return found
     log_goal, first = log_of(goal), 0
-    for trips, _ in log:
+    for trips, labels in log:
         own = np.flatnonzero(lost[first : first + len(trips)])
         if len(own):
             start = np.ones((len(trips), 1), int)
-            prior = log_of(posterior(trips, start).goal[own])
+            prior = log_of(ask(trips, start, labels).goal[own])
             seen = np.hstack([start, trips.seen(found.reveal.values)])[own]
             evidence = prefix_evidence(world, trips.select(own), seen)
             gained = evidence[:, 1:] - np.where(prior > -np.inf, evidence[:, :1], 0)
