@@ -6,6 +6,7 @@ An input is never replaced. Readers tell `note_input` what they open, and every 
 
 import os
 import tempfile
+import tomllib
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -54,6 +55,17 @@ def refuse_input(path: Path) -> None:
     """Stop if writing to `path` would replace an input."""
     if _identity(path) in _SEEN.get().read:
         raise SmtomError(f"{path} is an input, and is never replaced. Write somewhere else.")
+
+
+def _require_world(path: Path, scratch: Path) -> None:
+    """Let only another world take a world file's place."""
+    if path.suffix == ".toml" and path.exists():
+        try:
+            tomllib.loads(scratch.read_text("utf-8"))
+        except ValueError:
+            raise SmtomError(
+                f"{path} is a world file, and only a world may replace it. Write somewhere else."
+            ) from None
 
 
 def _identity(path: Path) -> tuple[int, ...] | None:
@@ -122,6 +134,7 @@ def atomic(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f"{_SCRATCH}{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
         yield scratch
+        _require_world(path, scratch)
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         scratch.replace(path)

@@ -107,6 +107,14 @@ def test_python_replaces_no_file_that_it_read_unless_it_also_wrote_it(world, log
     assert given.read_bytes() == before
 
 
+def test_only_a_world_replaces_a_world_file(cli, world, log_file, tmp_path):
+    smtom.save_world(world, mine := tmp_path / "mine.toml")
+    before, given = mine.read_bytes(), ("--world", mine, "--particles", 10)
+    result = cli("draws", log_file, *given, "--out", mine, "--overwrite", fails=True)
+    assert "only a world may replace it" in result.stderr
+    assert mine.read_bytes() == before
+
+
 def test_a_world_can_be_fitted_in_place(cli, world, log_file, tmp_path):
     smtom.save_world(world, mine := tmp_path / "mine.toml")
     cli("fit", log_file, "--world", mine, *FIT, "--out", mine, "--overwrite")
