@@ -5,7 +5,8 @@ know one, and either is enough:
 
 - By a *mark*: a short digest of its path with its time. If times are rounded to the minute or more,
   the agent's id goes in too. Without times, a mark covers the id and several trips in a row.
-  Marks find any part of a log.
+  Marks find any part of a log. A visit with a time is marked by its place alone, since its start
+  is only the row before, and changes when rows are left out.
 - By its agent's *history*: one digest of all the trips that were learned, in any order. It needs no
   id, and no time, and it is found among any earlier and later trips.
 """
@@ -157,6 +158,9 @@ class _Digests:
         self._name = spelled(trips.agent)
         nodes = (trips.paths[trip].tolist() for trip in self.finished.tolist())
         self.paths = [_digest(*(streets.ids[node] for node in path)) for path in nodes]
+        self._marked = self.paths
+        if not streets.graph.nnz:
+            self._marked = [_digest(streets.ids[trips.paths[trip][-1]]) for trip in self.finished]
         unknown = np.full(len(trips), np.nan)
         hours = trips.covariates.get("time", unknown)[self.finished]
         offsets = np.nan_to_num(trips.covariates.get("utc_offset", unknown)[self.finished])
@@ -167,7 +171,7 @@ class _Digests:
 
     def timed_marks(self, seconds: np.ndarray, *, named: bool) -> list[int]:
         """[trip] marks, by one of the two clocks."""
-        name, trips = self._name if named else "", zip(self.paths, seconds.tolist(), strict=True)
+        name, trips = self._name if named else "", zip(self._marked, seconds.tolist(), strict=True)
         return [_digest(name, *trip, size=_MARK_BYTES) for trip in trips]
 
     def untimed_marks(self) -> list[int]:

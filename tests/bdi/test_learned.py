@@ -90,3 +90,10 @@ def test_fit_records_its_log_unless_nothing_is_free():
     assert not smtom.fit(WORLD, log, fix=["all"]).world.learned
     fitted = smtom.fit(WORLD, log, fix=["all"], free=["planner.temperature"]).world
     assert marked(fitted, rows) == [list(range(12))] * 2
+
+
+def test_visits_are_known_when_the_rows_before_them_are_left_out():
+    times = pd.date_range("2024-05-06 08:00", periods=12, freq="5h")
+    visits = pd.DataFrame({"agent": "ann", "place": [*"abc"] * 4, "time": times})
+    world = having(visits[:8], smtom.world_of_visits(visits))
+    assert marked(world, visits[::2]) == [[0, 1, 2, 3]]
