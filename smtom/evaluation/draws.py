@@ -17,6 +17,7 @@ import xarray as xr
 from smtom import files
 from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Log, Trips, find_agent, require_log
+from smtom.bdi.ruled_out import ruled_out
 from smtom.bdi.world import World
 from smtom.btom.engines import MindDraws
 from smtom.btom.posterior import Posterior
@@ -26,7 +27,7 @@ from smtom.io.logs.answers import thing_axis, trait_axes
 from smtom.workers import SERIAL, Workers
 
 HIGHEST_R_HAT = 1.01
-MOST_ENTRIES = 500_000_000  # Of `closed`, at a byte each.
+MOST_ENTRIES = 500_000_000  # Of `closed`, at a byte each, or four if some are NaN.
 
 
 def posterior_draws(
@@ -43,8 +44,9 @@ def posterior_draws(
     Each chain is an independent run of the sampler, and each of its particles is a draw. The group
     `posterior` has, after [chain, draw]: `character` [character_name], one for the character drawn;
     `desire` [place], or [trip, place] where it varies; `closed` [trip, place or thing], one where
-    it is believed closed before the trip; and each trait under its name. The Dirichlet desires add
-    `category_preferences` [category] and `place_preferences` [place].
+    it is believed closed before the trip and NaN where the world cannot close it; and each trait
+    under its name. The Dirichlet desires add `category_preferences` [category] and
+    `place_preferences` [place].
 
     Args:
         agent: its id, which can be left out if the log has no other.
@@ -72,6 +74,9 @@ def posterior_draws(
     variables = {
         n: (axes, np.stack([own[n][1] for own in each])) for n, (axes, _) in each[0].items()
     }
+    axes, closed = variables["closed"]
+    if (blank := ruled_out(world, trips.truth) & ~closed.any((0, 1))).any():
+        variables["closed"] = axes, np.where(blank, np.float32("nan"), closed)
     drawn = xr.Dataset(
         {name: (["chain", "draw", *axes], values) for name, (axes, values) in variables.items()},
         coords={
@@ -129,10 +134,11 @@ def convergence(draws: xr.DataTree) -> pd.DataFrame:
     """
     arviz, rows = _arviz(), []
     for name, variable in draws["posterior"].data_vars.items():
-        entries = np.unique(variable.values.reshape(*variable.shape[:2], -1), axis=-1)
-        varied = entries[..., np.ptp(entries, axis=(0, 1)) > 0].astype(float)
+        entries = variable.values.reshape(*variable.shape[:2], -1)
+        varied = entries[..., np.ptp(entries, axis=(0, 1)) > 0]
         r_hat = ess = np.nan
         if varied.size:
+            varied = np.unique(varied, axis=-1).astype(float)
             flat = xr.Dataset({"x": (("chain", "draw", "entry"), varied)})
             with np.errstate(divide="ignore", invalid="ignore"):
                 r_hat, ess = float(arviz.rhat(flat)["x"].max()), float(arviz.ess(flat)["x"].min())

@@ -6,7 +6,7 @@ import pytest
 import torch
 import xarray as xr
 
-from smtom.bdi.assumptions.beliefs import IndependentClosures
+from smtom.bdi.assumptions.beliefs import Catalogue, IndependentClosures
 from smtom.bdi.simulate import draw
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomWarning
@@ -41,7 +41,7 @@ def test_draws_agree_with_weighted_draws_from_the_prior(world, listed):
     drawn = posterior_draws(Posterior(world, 2000, 4), log)["posterior"].ds.mean(("chain", "draw"))
     for name, values in expected.items():
         reference = np.average(values, 0, joint.sum(-1).prod(0))
-        np.testing.assert_allclose(drawn[name], reference, atol=0.025)
+        np.testing.assert_allclose(drawn[name].fillna(0), reference, atol=0.025)
 
 
 def test_draws_agree_with_the_filter_and_leave_out_a_trip_under_way(world, log):
@@ -52,7 +52,7 @@ def test_draws_agree_with_the_filter_and_leave_out_a_trip_under_way(world, log):
     filtered, means = posterior(trips, trips.seen([0.5])), drawn.mean(("chain", "draw"))
     assert drawn.sizes["trip"] == len(trips) - 1
     np.testing.assert_allclose(means["desire"], filtered.desire[-1], atol=0.015)
-    np.testing.assert_allclose(means["closed"][-1], filtered.closed[-1], atol=0.03)
+    np.testing.assert_allclose(means["closed"][-1].fillna(0), filtered.closed[-1], atol=0.03)
     theta = drawn["category_preferences"].values[..., world.places.category]
     np.testing.assert_allclose(theta * drawn["place_preferences"], drawn["desire"])
     assert not np.array_equal(*drawn["desire"])
@@ -82,3 +82,11 @@ def test_arviz_opens_the_file(cli, world, world_file, log, tmp_path):
     r_hat = {row["variable"]: row["r_hat"] for row in printed["convergence"]}
     assert r_hat["desire"] == pytest.approx(arviz.rhat(opened, var_names="desire")["desire"].max())
     assert max(r_hat.values()) < 1.01
+
+
+def test_a_thing_that_the_world_cannot_close_has_no_draws_of_being_closed(world):
+    world = world.replace(beliefs=Catalogue(closed={"none": [], "lunch": ["cafe"]}))
+    drawn = posterior_draws(Posterior(world), draw(world, 1, [1, 1, 1]).log(world))
+    closed = drawn["posterior"]["closed"].mean(("chain", "draw", "trip")).to_series()
+    assert closed.dropna().index.tolist() == ["cafe"]
+    assert convergence(drawn).set_index("variable")["r_hat"]["closed"] < 1.01
