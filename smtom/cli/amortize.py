@@ -130,6 +130,7 @@ def amortize(out: Path | None, resume: bool, score: bool, as_json: bool, **given
         raise click.UsageError("--resume needs the run's folder as --out.")
     workers = options.get_workers(given)
     world, plans = _plan(given, out if resume else None)
+    world.places.require_map("Training a network")
     first, sweep = plans[0], len(plans) > 1
     posterior = options.get_posterior(given | {"seed": first.data_seed}, world)
     hold = options.get_hold(given)

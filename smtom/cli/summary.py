@@ -45,11 +45,14 @@ class Summary:
                 f"Median effective sample size: {np.median(np.concatenate(self._ess)):.0%}. The "
                 f"sampler answered {self._answered_by['sampler']:,} {of_all}."
             )
-        if self._doubts:
+        counts = {DOUBTS[name].what: n for name, n in self._doubts.most_common()}
+        if (others := self._answered_by["posterior"] - self._doubts.total()) > 0:
+            counts["have gaps"] = others
+        if counts:
             what = "The network does not trust its answers to"
             what = "The posterior answered" if self._answered_by["posterior"] else what
-            causes = (f"{n:,} {DOUBTS[name].what}" for name, n in self._doubts.most_common())
-            yield f"{what} {self._doubts.total():,} {of_all}: {'; '.join(causes)}."
+            causes = (f"{n:,} {cause}" for cause, n in counts.items())
+            yield f"{what} {sum(counts.values()):,} {of_all}: {'; '.join(causes)}."
         if self._learned:
             yield (
                 f"{self._learned:,} {of_all} are marked as learned: the world or the run has "

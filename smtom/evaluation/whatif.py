@@ -71,8 +71,8 @@ def whatif(
         always the posterior's: `status` ("answered", "impossible prefix" or "no goal"), `dropped`
         (the share of minds left with no goal) and `error` (Monte Carlo, in total variation).
         Under "replan" with an edit, `unedited` is the posterior's answer without it.
-        For a trip that a run does not trust, or that has no answer, `before` and `after` are the
-        posterior's too, and `answered_by` [trip] says so.
+        For a trip that a run does not trust, or that has gaps or no answer, `before` and `after`
+        are the posterior's too, and `answered_by` [trip] says so.
     """
     if not isinstance(observer, Posterior | Run):
         raise UnsupportedError(
@@ -156,7 +156,8 @@ def _answers(
             paths, seen = [path for trips, _ in log for path in trips.paths], np.vstack(cuts)
             for name in own if question == "reinterpret" else ["before"]:
                 own[name] = without_moment(run.world, own[name][:, None], paths, seen)[:, 0]
-        sources = _sources(readings, np.isnan(after[:, 0]), uncorrected=uncorrected)
+        gaps = np.concatenate([trips.has_gaps for trips, _ in log])
+        sources = _sources(readings, np.isnan(after[:, 0]) | gaps, uncorrected=uncorrected)
         replaced = sources["answered_by"][:, None] == POSTERIOR
         own = {name: np.where(replaced, goals[name], values) for name, values in own.items()}
         goals = own | {f"exact_{name}": values for name, values in goals.items()}
@@ -249,7 +250,8 @@ def _sources(
 ) -> dict[str, np.ndarray]:
     """[trip] `answered_by`, and `trusted` and `doubt` if the run can tell.
 
-    A network gives numbers even for an `unanswerable` [trip] question, since it knows no planner.
+    A network gives numbers even for an `unanswerable` [trip] question, since it knows no planner,
+    and reads the guess in a gap as if it had been seen.
     """
     each = [reading.trust() for reading in readings]
     found = {name: np.concatenate([own[name][:, 0] for own in each]) for name in each[0]}

@@ -48,9 +48,10 @@ def scores_answer(
         is_real = "calibration_error" in set(own["metric"])
         best = [baselines.idxmax()] if len(baselines) and (is_real or gaps.empty) else []
         paired = differences.reindex(columns=_PAIRED).query("split == @split and reveal == @reveal")
-        for name in [*gaps.index[:1], *best]:
+        rivals = [*gaps.index[:1], *best]
+        for subject, name in zip(("That", "The posterior"), rivals, strict=False):
             who = f"the best baseline, {name}," if name in best else f"{name},"
-            sentences.append(f"That is {_lead(paired, name)} {who} at {right[name]:.1%}.")
+            sentences.append(f"{subject} is {_lead(paired, name)} {who} at {right[name]:.1%}.")
         if gaps.empty and "oracle" in right:
             sentences.append(f"The oracle reaches {right['oracle']:.1%}.")
     if len(gaps):
@@ -137,7 +138,7 @@ def whatif_answer(found: xr.Dataset) -> str:
         f"{changes.max():.0%} at most, in total variation."
     ]
     if name != "posterior" and (count := int((found.answered_by[answered] != "network").sum())):
-        sentences.append(f"The posterior answers {count:,} that the network does not trust.")
+        sentences.append(f"The posterior answers {count:,} in the network's place.")
     if not answered.all():
         sentences.append(f"There is no exact answer for {(~answered).sum():,}.")
     if "unedited" in found:

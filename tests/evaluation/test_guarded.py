@@ -104,3 +104,18 @@ def test_a_flawed_guides_draws_become_the_posteriors(run, world, flaw, drawn_by)
     assert error(found, "desire") < 0.012
     assert error(found, "closed") < 0.05
     assert error(own, "desire") > 0.025
+
+
+def test_the_posterior_answers_a_trip_with_gaps_in_whatif_as_in_infer(cli, tmp_path):
+    town = smtom.grid_world("C...D\n.....\n..L..", sight=None)
+    path = [(0, 4), "...", (1, 2)]
+    log = smtom.read_log([{"agent": "ann", "path": path, "arrived": False}], town)
+    run = smtom.load_run("pretrained", town)
+    found = smtom.whatif(run, log, want={"C": 3, "L": 1})
+    assert found.answered_by.values.tolist() == ["posterior"]
+    np.testing.assert_array_equal(found.after, found.exact_after)
+    np.testing.assert_allclose(found.before, smtom.infer(run, log).goal)
+    smtom.save_world(town, world := tmp_path / "town.toml")
+    smtom.write_log(log, file := tmp_path / "log.jsonl", town)
+    printed = cli("infer", file, "--world", world, "--run", "pretrained").stderr
+    assert "The posterior answered 1 of 1 trips: 1 have gaps." in printed
