@@ -160,7 +160,8 @@ class _Digests:
         self.paths = [_digest(*(streets.ids[node] for node in path)) for path in nodes]
         self._marked = self.paths
         if not streets.graph.nnz:
-            self._marked = [_digest(streets.ids[trips.paths[trip][-1]]) for trip in self.finished]
+            ends = (trips.paths[trip][-1] for trip in self.finished.tolist())
+            self._marked = [_digest(streets.ids[end]) for end in ends]
         unknown = np.full(len(trips), np.nan)
         hours = trips.covariates.get("time", unknown)[self.finished]
         offsets = np.nan_to_num(trips.covariates.get("utc_offset", unknown)[self.finished])

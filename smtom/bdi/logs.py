@@ -107,7 +107,7 @@ class Trips:
         shown = np.rint(np.round(length * shares, 9))  # Halves go to even.
         shown = np.where(shares < 1, np.minimum(shown, length - 1), shown)
         seen = np.where(self.goals[:, None] < 0, length, shown.clip(min=1)).astype(np.int64)
-        for trip in np.flatnonzero(self.has_gaps):
+        for trip in np.flatnonzero(self.has_gaps).tolist():
             seen[trip] = self._before_gaps(trip, seen[trip])
         return seen
 

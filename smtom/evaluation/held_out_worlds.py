@@ -62,7 +62,7 @@ def compare_on_worlds(
         log = draw(world, agents, _SPELLS, seed=f"held-out world {seed} {number}").log(world)
         exact = attribute(Posterior(world, particles, seed=seed), log, workers=workers)
         about = {"world": number, "places": len(world.places), "characters": len(world.characters)}
-        about |= {"beliefs": world.beliefs.kind, "choice": world.choice.kind}  # type: ignore[dict-item]
+        about |= {"beliefs": world.beliefs.kind, "choice": world.choice.kind}
         for method, run in named.items():
             rows.append({"method": method, **about, **distances(run.in_world(world), log, exact)})
     table = pd.DataFrame(rows)

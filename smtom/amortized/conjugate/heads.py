@@ -117,5 +117,5 @@ class PlaceHead(GoalHead):
         mind, shape = question.mind, (len(question.z), self._places)
         assert mind.desire is not None and mind.belief is not None  # noqa: PT018
         desire, belief = mind.desire.expand(shape), mind.belief[..., : self._places].expand(shape)
-        rows = [liking(desire) / 2, desire, belief, (belief + 0.01).log() / 2]
-        return torch.stack(rows, -1), desire.clamp(min=1e-20).log()
+        columns = [liking(desire) / 2, desire, belief, (belief + 0.01).log() / 2]
+        return torch.stack(columns, -1), desire.clamp(min=1e-20).log()

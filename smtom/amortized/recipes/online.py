@@ -17,6 +17,7 @@ from smtom.amortized.conjugate.encoder import ConjugateEncoder
 from smtom.amortized.conjugate.encoders import ConjugateEncoders
 from smtom.amortized.networks.batches import Batch, Targets, moved
 from smtom.amortized.networks.encoders import Encoders
+from smtom.amortized.networks.familiarity import Familiarity
 from smtom.amortized.networks.features import Logs, online_batch
 from smtom.amortized.networks.wiring import Network
 from smtom.amortized.recipes.base import Recipe
@@ -189,7 +190,7 @@ class OnlineRecipe(Recipe):
         return self.losses(output, targets) | parts | further
 
     def finish(self, network: Network) -> None:
-        if network.familiarity:
+        if isinstance(network.familiarity, Familiarity):
             fresh = range(self.steps, self.steps + min(self.steps, _CALIBRATION_STEPS))
             device = network.closed_weight.device
             network.familiarity.calibrate(moved(self.batch(step)[0], device) for step in fresh)

@@ -97,9 +97,10 @@ class Trellis:
     ) -> "Trellis":
         """The ways from a state, or else from any of the task's starts, in some worlds [world]."""
         table = graph.table
-        starts = {start: 1.0}
         if start is None:
             starts = dict(zip(table.starts.tolist(), table.start_chances.tolist(), strict=True))
+        else:
+            starts = {start: 1.0}
         roots = graph.roots[list(starts)][:, worlds]
         nodes, layers = [np.unique(roots[roots >= 0])], []
         for clue in clues:

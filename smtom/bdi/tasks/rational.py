@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat
 from pyro.distributions import TorchDistribution
@@ -144,7 +145,7 @@ class Rational(Policy):
         """Those that have no effect here, and the chances that are turned off by being zero."""
         chances = ("slip", "persistence", "switch_rate", "subgoal_rate")
         unused = [name for name in chances if getattr(self, name) == 0]
-        reach = Aims.of(self.table, self.has_goal, ()).within_reach.all(-1)
+        reach = np.asarray(Aims.of(self.table, self.has_goal, ()).within_reach.all(-1))
         graph = certain_graph(self.table)
         unused += ["give_up"] if reach[graph.roots >= 0][~graph.is_end].all() else []
         unused += ["costs.step"] if not is_prior(self.beta) else []  # It is the unit of value.

@@ -116,7 +116,7 @@ def _at_start(world: World, start: int | None, truth: str | None) -> Trips:
     unknown = np.full(len(world.places.things), np.nan)
     things = unknown if truth is None else true_things(world.places, truth)
     if start is None:  # Any of the task's will do, since they share one graph.
-        start = int(world.places.table.starts[0])  # type: ignore[union-attr]
+        start = int(world.places.table.starts[0])
     number = np.zeros(1, int)
     paths, opens = [np.array([start])], np.ones(1, bool)
     return Trips("stimulus", paths, number - 1, opens, number, number, truth=things[None])

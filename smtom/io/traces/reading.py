@@ -208,8 +208,8 @@ def _tell_of_files(listed: Sequence[Listed], tally: Tally) -> None:
     if len(named) > _NAMED:
         named[_NAMED:] = [f"There are {len(named) - _NAMED:,} more."]
     if len(tally.files) == len(listed):
-        why = named or [f"No file's name ends in {', '.join(SUFFIXES[:7])} or .geojson."]
-        raise SmtomError("\n".join(["No trace was found.", *why]))
+        lines = named or [f"No file's name ends in {', '.join(SUFFIXES[:7])} or .geojson."]
+        raise SmtomError("\n".join(["No trace was found.", *lines]))
     if named:
         text = "\n".join(["These files were passed over:", *named])
         warnings.warn(text, SmtomWarning, stacklevel=2)

@@ -249,6 +249,7 @@ def _character(file: TomlFile, name: str, places: Places) -> Character:
 
 def _kind(file: TomlFile, role: str) -> type[Assumption]:
     table, kinds = assumption_table(file, role), ROLES.get(role, Task).kinds
+    usual: dict[str, Any]
     usual = tasks.KINDS | {"task": Grid} if "task" in file.content else neutral.KINDS
     name = table.get("kind", usual[role].kind if role in usual else "")
     if not isinstance(name, str) or name not in kinds:
