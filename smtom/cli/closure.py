@@ -82,6 +82,6 @@ def _table(heading: str, names: "pd.Series", totals: "pd.DataFrame") -> str:
     cases = {"before": "", "after": "", "change": "+"}
     rows = [[heading, *cases]]
     for name, row in zip(names, totals.to_dict("records"), strict=False):
-        bounds = {c: f"[{row[f'{c}_low']:,.1f}, {row[f'{c}_high']:,.1f}]" for c in cases}
-        rows.append([name, *(f"{row[c]:{sign},.1f} {bounds[c]}" for c, sign in cases.items())])
+        bounds = {c: f"[{row[f'{c}_low']:z,.1f}, {row[f'{c}_high']:z,.1f}]" for c in cases}
+        rows.append([name, *(f"{row[c]:{sign}z,.1f} {bounds[c]}" for c, sign in cases.items())])
     return table(rows)
