@@ -156,7 +156,7 @@ def _begins_anew(
     stored = config.settings
     if stored.tuned and config.format < FORMAT and not (out / WEIGHTS).exists():
         raise SmtomError(
-            f"{out} was begun by a release that tuned in another way. Pass --overwrite, without "
+            f"{out} is an unfinished tuned run of an earlier format. Pass --overwrite, without "
             "--resume, to train it anew."
         )
     asked = settings.model_dump() | {"version": stored.version}  # It keeps its own recipe.
