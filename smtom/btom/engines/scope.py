@@ -122,10 +122,13 @@ def _gap_on(world: World, trips: Trips) -> float:
 def known_agrees_on(world: World, trips: Trips) -> bool:
     """Whether the closed form gives the program's likelihood to some trips, the last among them.
 
-    It costs far less a trip than the program, which is why they are not all compared.
+    It costs far less a trip than the program, which is why they are not all compared. Only a
+    user's own assumption can differ on some trips and not on simulated ones.
     """
     if trips.is_trace:
         return False
+    if all(type(one).__module__.startswith("smtom.") for one in world.assumptions.values()):
+        return True
     rows = np.flatnonzero(trips.goals >= 0)[::-_EVERY][::-1].copy()
     with seeded("closed form"), threads(1), torch.no_grad(), on_its_own():
         minds = ListedMinds(world)
