@@ -38,11 +38,11 @@ class Stroll(NeuralChoice):
         return -0.5 * (hundred_metres - 3) ** 2
 
 
-if __name__ == "__main__":
+def main(folder: Path, agents: int = 60, steps: int = 200) -> None:
     town = smtom.grid_world("a.....b\n.##.##.\n.c...d.\n.#.###.\ne.....f", sight=None, metres=50)
     town = town.replace(beliefs=smtom.Catalogue(closed={"open": [], "late": ["b", "c"]}))
-    truth, folder = town.replace(choice=Stroll()), Path(sys.argv[1])
-    log = smtom.simulate(truth, agents=60)["train"]
+    truth = town.replace(choice=Stroll())
+    log = smtom.simulate(truth, agents=agents)["train"]
 
     fitted = smtom.fit(town.replace(choice=NeuralChoice()), log, fix=["all"], free=["choice"])
     smtom.save_world(fitted.world, folder / "world.toml")
@@ -53,7 +53,11 @@ if __name__ == "__main__":
     apart = (world.goal_probs(*asked) - truth.goal_probs(*asked)).abs().sum(-1) / 2
     print(f"Total variation from the true rule: {apart.mean():.3f}, and at most {apart.max():.3f}")
 
-    others = smtom.simulate(truth, agents=10, seed=1, splits=["test_new_agent"])
-    run = smtom.train(world, smtom.Settings.choose("bdi", steps=200), folder / "run")
+    others = smtom.simulate(truth, agents=agents // 6, seed=1, splits=["test_new_agent"])
+    run = smtom.train(world, smtom.Settings.choose("bdi", steps=steps), folder / "run")
     scores = smtom.compare(run, others).rows.query("metric == 'log_loss' and reveal == 0.5")
     print(scores[["method", "value"]].round(3).to_string(index=False, header=["", "log loss"]))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

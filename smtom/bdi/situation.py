@@ -87,6 +87,15 @@ def situation_of(world: World, trips: Trips, trip: int | np.ndarray) -> Facts:
 
     A truth that the log leaves out is not among them.
     """
+    found = _without_earlier(world, trips, trip)
+    if "earlier" in world.reads:
+        count = _window(world, int(np.max(trip)))
+        times = _times(world, trips)
+        found["earlier"] = Earlier.of(trips.starts, trips.goals, times, trip=trip, count=count)
+    return world.facts(found)
+
+
+def _without_earlier(world: World, trips: Trips, trip: int | np.ndarray) -> dict[str, Any]:
     found: dict[str, Any] = {"start": torch.tensor(trips.starts[trip])}
     for name in world.fields:
         if name not in trips.covariates:
@@ -104,39 +113,41 @@ def situation_of(world: World, trips: Trips, trip: int | np.ndarray) -> Facts:
         )
     elif not np.isnan(trips.truth[trip]).any():
         found["truth"] = torch.tensor(trips.truth[trip], dtype=torch.float64)
-    if "earlier" in world.reads:
-        found["earlier"] = _logged_earlier(world, trips, trip)
     if "trail" in world.reads:
         nodes, ends = trips.trail
         at = ends[trip, None] + np.arange(-TRAIL, 0)
         found["trail"] = torch.from_numpy(nodes[at.clip(min=0)])
-    return world.facts(found)
+    return found
 
 
 def situations_of(world: World, pieces: Iterable[tuple[Trips, np.ndarray]]) -> Facts:
     """[trip] `situation_of` some trips of each of several agents, one agent after another."""
-    each = [situation_of(world, trips, rows) for trips, rows in pieces]
-    found: dict[str, Any] = dict(each[0])
-    for name in filter(each[0].shape_of, each[0]):
-        values = [own[name] for own in each]
-        found[name] = _joined_earlier(values) if name == "earlier" else torch.cat(values)
+    pieces = list(pieces)
+    each = [_without_earlier(world, trips, rows) for trips, rows in pieces]
+    found = dict(each[0])
+    for name in filter(world.facts(found).shape_of, each[0]):
+        found[name] = torch.cat([own[name] for own in each])
+    if "earlier" in world.reads:
+        found["earlier"] = _earlier_of_all(world, pieces)
     return world.facts(found)
 
 
-def _joined_earlier(each: list[Earlier]) -> Earlier:
-    longest = max(own.goal.shape[-1] for own in each)
+def _earlier_of_all(world: World, pieces: list[tuple[Trips, np.ndarray]]) -> Earlier:
+    """They are read from the agents' trips end to end, and other agents' are then blanked."""
+    firsts = np.cumsum([0, *(len(trips) for trips, _ in pieces)])[:-1]
+    number = np.concatenate([rows for _, rows in pieces])
+    trip = number + np.repeat(firsts, [len(rows) for _, rows in pieces])
+    columns = [(trips.starts, trips.goals, _times(world, trips)) for trips, _ in pieces]
+    start, goal, time = map(np.concatenate, zip(*columns, strict=True))
+    count = _window(world, int(number.max()))
+    found = Earlier.of(start, goal, time, trip=trip, count=count)
+    others = torch.from_numpy(number[:, None] + np.arange(-count, 0) < 0)
+    blanks = (-1, -1, torch.nan)
+    return Earlier(*(part.masked_fill(others, v) for part, v in zip(found, blanks, strict=True)))
 
-    def padded(column: Tensor) -> Tensor:
-        padding = torch.nan if column.is_floating_point() else -1
-        return torch.nn.functional.pad(column, (longest - column.shape[-1], 0), value=padding)
 
-    return Earlier(*(torch.cat([*map(padded, parts)]) for parts in zip(*each, strict=True)))
-
-
-def _logged_earlier(world: World, trips: Trips, trip: int | np.ndarray) -> Earlier:
-    times = trips.covariates["time"] if "time" in world.reads else np.full(len(trips), np.nan)
-    count = _window(world, int(np.max(trip)))
-    return Earlier.of(trips.starts, trips.goals, times, trip=trip, count=count)
+def _times(world: World, trips: Trips) -> np.ndarray:
+    return trips.covariates["time"] if "time" in world.reads else np.full(len(trips), np.nan)
 
 
 def _simulated_earlier(world: World, last: Facts | None, count: int) -> Earlier:

@@ -373,7 +373,7 @@ class LearnedRoutes(Planner):
 
     def counted(self, log: Sequence[Trips]) -> Self:
         """A copy with the counts of a log's finished trips, but for those with gaps."""
-        whole = (trips.select(np.flatnonzero(~trips.has_gaps)) for trips in log)
+        whole = (t.select(np.flatnonzero(~t.has_gaps)) if t.has_gaps.any() else t for t in log)
         log = [trips for trips in whole if len(trips)]
         paths = [path for trips in log for path in compress(trips.paths, trips.goals >= 0)]
         if not paths:

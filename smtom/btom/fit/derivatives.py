@@ -82,10 +82,9 @@ class Neighbourhood:
             curvature[i, j] = curvature[j, i] = (both - bends[i] - bends[j]) / 2
         return Expansion(values, slopes, curvature)
 
-    def changes(self, term: Term) -> bool:
-        """Whether a term differs a little way along the first direction."""
-        moved = _CHECKED_AT[0] * torch.eye(len(self._directions), dtype=torch.float64)[0]
-        return not term(self._at(moved)).equal(term(self._at(0 * moved)))
+    def ahead(self, term: Term) -> Tensor:
+        """A term a little way along the first direction."""
+        return term(self._at(_CHECKED_AT[0] * torch.eye(len(self._directions)).double()[0]))
 
     @cached_property
     def _tracked(self) -> tuple[Tensor, At]:
@@ -115,19 +114,25 @@ def lost_gradients(space: Coordinates, point: Tensor, terms: Sequence[Term]) -> 
     lost = []
     # At the start itself, one parameter may be multiplied by another that is zero.
     point = point + torch.from_numpy(stream("gradients").normal(0, 0.02, len(space)))
+    # Terms of another kind, such as those of covariates, stand at one end or the other.
+    terms = [*terms[:1], *terms[1:][-1:], *terms[1:-1]][:_MOST_CHECKED]
+    at, here = At(space, point), dict[int, Tensor]()
     for setting in space.settings:
         own = space.of_setting(setting)
         direction = own * torch.from_numpy(stream(setting).normal(size=len(space)))
         near = Neighbourhood(space, point, direction[None] / direction.norm(), differentiable=True)
-        if not _is_differentiable(near, terms, smooth=not space.in_modules[own].any()):
+        for number, term in enumerate(terms):  # It is judged on the first term that changes.
+            if number not in here:
+                here[number] = term(at)
+            if not near.ahead(term).equal(here[number]):
+                break
+        if not _is_differentiable(near, term, smooth=not space.in_modules[own].any()):
             lost.append(setting)
     return lost
 
 
-def _is_differentiable(near: Neighbourhood, terms: Sequence[Term], *, smooth: bool) -> bool:
-    """Judged on the first term that changes. Unless `smooth`, the curvature is not compared."""
-    changing = (term for term in terms[:_MOST_CHECKED] if near.changes(term))
-    term = next(changing, terms[0])
+def _is_differentiable(near: Neighbourhood, term: Term, *, smooth: bool) -> bool:
+    """Unless `smooth`, the curvature is not compared."""
     observed = near.by_values(term, None, _CHECKED_AT[0])
     try:
         with warnings.catch_warnings(action="ignore"):  # Torch's own, of a lost gradient.

@@ -150,9 +150,10 @@ def _by_gradient(space: Coordinates, batches: Sequence[Batch], point: Tensor) ->
     """The mode by L-BFGS, in units of standard errors; None if the climb does not settle."""
     strides = [stride for stride in _STRIDES if len(batches) >= stride]
     few = batches[:: max(strides, default=1)]
+    rough = _Curvature(space, few, point, True)
     for stride in [*strides, 1]:
         some = batches[::stride]
-        whitening = _Curvature(space, few, point, True).whitening(len(some) / len(few))
+        whitening = rough.whitening(len(some) / len(few))
         point = _climb(space, some, point, whitening, rough=stride > 1)
     for _ in range(_MOST_CLIMBS):
         curvature = _Curvature(space, batches, point, True)
