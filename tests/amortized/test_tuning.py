@@ -43,7 +43,8 @@ def test_tuning_learns_what_the_world_lacks_and_never_sees_held_out_trips(
     assert not list(tuned.path.glob("*.jsonl"))
     assert tuned.curve[-1]["tune_after"] < tuned.curve[-1]["tune_before"]
 
-    plain = smtom.train(world, smtom.Settings.choose(steps=2), tmp_path / "plain")
+    untuned = smtom.Settings.choose(steps=2, encoder=tuned.settings.encoder)
+    plain = smtom.train(world, untuned, tmp_path / "plain")
     goals = np.concatenate([trips.goals for trips, _ in diners])
     late = np.flatnonzero(np.arange(len(goals)) % 20 >= 15)
     before, after = (
