@@ -43,7 +43,7 @@ def test_the_menu_works_by_keyboard_on_a_phone(site, tab):
     for key in ("Tab", "Tab", "Enter", "Tab"):  # The first stop is "Skip to content".
         tab.keyboard.press(key)
     assert tab.evaluate("!!document.activeElement.closest('.md-nav--primary')")
-    for _ in range(3):
+    for _ in range(12):  # The front page's own headings come first.
         if not tab.evaluate("document.activeElement.href?.includes('tutorials/')"):
             tab.keyboard.press("Tab")
     with tab.expect_navigation(url=re.compile("tutorials/"), timeout=10_000):

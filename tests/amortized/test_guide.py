@@ -165,7 +165,9 @@ def test_the_commands_correct_and_draw(cli, run, world, log, tmp_path):
     drawn = xr.load_datatree(tmp_path / "a.nc")["posterior"].mean(("chain", "draw"))
     sites = run.sample(log[0].trips, 2000)
     believed = torch.stack([sites[f"belief_{trip // 3 * 3}"].mean(0) for trip in range(6)])
-    np.testing.assert_allclose(drawn["closed"], 1 - believed, atol=0.05)
+    np.testing.assert_allclose(
+        drawn["closed"], np.where(world.closable, 1 - believed, np.nan), atol=0.05
+    )
     expected = sites["category_preferences"].mean(0)
     np.testing.assert_allclose(drawn["category_preferences"], expected, atol=0.02)
 

@@ -54,7 +54,9 @@ def posterior(world):
 
 @pytest.fixture(scope="module")
 def found(world, run, logs, posterior, tmp_path_factory):
-    other = untrained(world, tmp_path_factory.mktemp("other"), steps=60, seed=1)
+    other = untrained(
+        world, tmp_path_factory.mktemp("other"), steps=60, seed=1, encoder="conjugate"
+    )
     return compare([run, other], logs, posterior=posterior)
 
 

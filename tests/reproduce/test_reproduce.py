@@ -69,7 +69,7 @@ def test_the_tiny_preset_makes_every_study(campus, tmp_path, monkeypatch):
     # Large batches, the sampler's moves and tidy margins take long, and none is checked here.
     monkeypatch.setattr(online, "_TRIPS", 32)
     monkeypatch.setattr(online, "LONGEST_LOG", 4)
-    monkeypatch.setattr(smc, "_MOST_MOVES", 1)
+    monkeypatch.setattr(smc, "_USUAL_MOVES", 1)
     monkeypatch.setitem(style._STYLE, "figure.constrained_layout.use", False)
     rows = reproduce(Plan(campus, preset="tiny", agents=1), tmp_path)
     assert list(rows["study"].unique()) == list(STUDIES)
