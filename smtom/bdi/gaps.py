@@ -27,7 +27,8 @@ Gaps = tuple[tuple[int, int], ...]
 MoveChances = Callable[[np.ndarray, np.ndarray], Callable[[np.ndarray], Tensor]]
 
 _NEAREST = 200  # So many nodes around a gap count, however short it is.
-_TOLERANCE = 1e-12  # The share of a gap's likelihood that further steps may still add.
+_TOLERANCE = 1e-12  # The share of a gap's likelihood that a further round of steps may add,
+_LOOSE_TOLERANCE = 1e-3  # or this, where the sum leaves out a part of the map anyway.
 _ROUND = 10  # Steps, after which that is checked.
 _LONGEST_GAP = 5_000  # Steps.
 
@@ -158,22 +159,24 @@ def _across_gap(
     entries = torch.from_numpy(states.searchsorted(message.states))
     ends = np.flatnonzero(at == node)
 
+    tolerance = _TOLERANCE if len(streets) <= _NEAREST else _LOOSE_TOLERANCE
     walking = message.weight.new_zeros(message.weight.shape[1], len(states))
+    sources = torch.from_numpy(source).expand(len(walking), -1)
     arrivals: list[Tensor] = []
     earliest = 0  # The first step at which any walker arrives.
     for step in range(1, _LONGEST_GAP + len(message.weight)):
         if step <= len(message.weight):
             walking = walking.index_add(1, entries, message.weight[step - 1])
-        moved = walking[:, source] * of_step(np.array([message.fewest + step - 1]))[0]
-        walking = torch.zeros_like(walking).index_add(1, target, moved)
+        moved = walking.gather(1, sources) * of_step(np.array([message.fewest + step - 1]))[0]
+        walking = torch.zeros_like(walking).scatter_add(1, target.expand_as(moved), moved)
         arrivals.append(walking[:, ends])
         earliest = earliest or (step if arrivals[-1].any() else 0)
         if step % _ROUND == 0 and step >= len(message.weight):
             arrived = torch.stack(arrivals).sum(-1)
-            negligible = _TOLERANCE * arrived.sum(0)
+            negligible = tolerance * arrived.sum(0)
             done = walking.sum(1) <= negligible
             # Walkers who linger far from the node are not waited for once arrivals have died away.
-            if earliest and step >= len(message.weight) + 3 * earliest + 6 * _ROUND:
+            if earliest and step >= max(len(message.weight), 3 * earliest + 6 * _ROUND):
                 done |= arrived[-_ROUND:].sum(0) <= negligible
             if done.all():
                 break
