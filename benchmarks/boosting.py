@@ -12,6 +12,19 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from smtom import Attribution, OwnCounts, RouteCounts, Trips, World
 
 
+def classifier() -> HistGradientBoostingClassifier:
+    """The untrained model of every boosting baseline. Its constants are not tuned."""
+    return HistGradientBoostingClassifier(
+        learning_rate=0.06,
+        max_iter=150,
+        min_samples_leaf=100,
+        l2_regularization=10.0,
+        max_features=0.4,
+        early_stopping=False,
+        random_state=0,
+    )
+
+
 class Boosting:
     """An observer that learns from some trips at some reveals.
 
@@ -30,15 +43,7 @@ class Boosting:
             went = trips.goals[:, None, None] == np.arange(len(world.places))
             rows.append(features[allowed])
             right.append(np.broadcast_to(went, allowed.shape)[allowed])
-        self._model = HistGradientBoostingClassifier(
-            learning_rate=0.06,
-            max_iter=150,
-            min_samples_leaf=100,
-            l2_regularization=10.0,
-            max_features=0.4,
-            early_stopping=False,
-            random_state=0,
-        ).fit(np.concatenate(rows), np.concatenate(right))
+        self._model = classifier().fit(np.concatenate(rows), np.concatenate(right))
 
     def __call__(self, trips: Trips, seen: np.ndarray) -> Attribution:
         features = self._features(trips, seen)

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import click
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 import smtom
+from benchmarks.boosting import classifier
 from smtom.bdi.logs import held_from
 from smtom.btom.engines.choices import blocks
 from smtom.cli import options
@@ -114,15 +114,7 @@ def boosting(world: smtom.World, earlier: list, log: list) -> pd.DataFrame:
     for fold in range(5):
         others = [trips for n, (trips, _) in enumerate(earlier) if n % 5 != fold]
         folds.append(rows(world.replace(choice=world.choice.counted(others)), earlier[fold::5]))
-    model = HistGradientBoostingClassifier(
-        learning_rate=0.06,
-        max_iter=150,
-        min_samples_leaf=100,
-        l2_regularization=10.0,
-        max_features=0.4,
-        early_stopping=False,
-        random_state=0,
-    ).fit(*map(np.concatenate, zip(*folds, strict=True)))
+    model = classifier().fit(*map(np.concatenate, zip(*folds, strict=True)))
     features, went = rows(world, log)
     order = np.concatenate([trips.lines for trips, _ in log]).argsort()
     chance = model.predict_proba(features)[:, 1].reshape(len(order), -1)[order]
