@@ -1,5 +1,7 @@
 """The posterior inverts the program, whatever is assumed in it."""
 
+import random
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -189,6 +191,25 @@ class Rarely(smtom.WithinCategory):
         return desire if torch.rand(()) < 1e-9 else desire * belief
 
 
+class Seldom(smtom.WithinCategory):
+    def weights(self, desire, belief, start):
+        return desire if random.uniform(0, 1) < 1e-9 else desire * belief
+
+
+class BesideAHeartbeat(smtom.WithinCategory):
+    """It draws nothing, but another thread does while it runs, as on a Dask worker."""
+
+    def weights(self, desire, belief, start):
+        with ThreadPoolExecutor(1) as other:
+            other.submit(random.random).result()
+        return super().weights(desire, belief, start)
+
+
+def test_a_rule_is_not_blamed_for_what_another_thread_draws(world):
+    drawn = [draw(tiny_world(choice=c), 3, [2]) for c in (BesideAHeartbeat(), world.choice)]
+    assert (drawn[0].goal == drawn[1].goal).all()
+
+
 class Undeclared(smtom.WithinCategory):
     reads = ("desire", "belief")
 
@@ -208,6 +229,7 @@ class Counting(ThreeTastes):
         ({"beliefs": Gloomy()}, "fast", "the trait 'gloom'"),
         ({"choice": Dice()}, "auto", "Dice.weights draws random numbers"),
         ({"choice": Rarely()}, "general", "Rarely.weights draws random numbers"),
+        ({"choice": Seldom()}, "general", "Seldom.weights draws random numbers"),
         ({"planner": Noisy()}, "auto", "Noisy.step_logits draws random numbers"),
         ({"choice": Undeclared()}, "auto", 'must list "start" in `reads`'),
         ({"planner": Hurried()}, "auto", "'hurried' reads hurry.*'uniform'"),
