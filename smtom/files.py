@@ -1,7 +1,8 @@
 """Writing that loses nothing: a file appears whole or not at all, and replaces none unasked.
 
-An input is never replaced. Readers tell `note_input` what they open, and every write goes through
-`atomic`, which refuses those files. So no command or function has to protect its own.
+An input is never replaced, and only training replaces a file of a run. Readers tell `note_input`
+what they open, and every write goes through `atomic`, which refuses those files. So no command or
+function has to protect its own.
 """
 
 import os
@@ -20,6 +21,11 @@ from smtom.errors import SmtomError
 
 _SCRATCH = ".partial-"
 _LOCK = f"{_SCRATCH}lock"
+_RUN = "run.json"  # It makes a folder a run, to which these files then belong.
+_OF_A_RUN = {
+    *(_RUN, "world.toml", "world.graphml", "weights.safetensors", "checkpoint.safetensors"),
+    *("training.json", "train.jsonl", "val.jsonl", "tune.jsonl"),
+}
 
 
 class _Seen(NamedTuple):
@@ -32,6 +38,7 @@ class _Seen(NamedTuple):
 _IN_PYTHON = _Seen(set(), set())
 _SEEN = ContextVar("seen", default=_IN_PYTHON)
 _CLAIMED: ContextVar[tuple[Path, ...]] = ContextVar("claimed", default=())
+_TRAINING = ContextVar("training", default=False)
 
 
 @contextmanager
@@ -44,6 +51,16 @@ def own_inputs() -> Iterator[None]:
         _SEEN.reset(token)
 
 
+@contextmanager
+def training() -> Iterator[None]:
+    """A block that may replace the files of a run."""
+    token = _TRAINING.set(True)
+    try:
+        yield
+    finally:
+        _TRAINING.reset(token)
+
+
 def note_input(path: Path) -> None:
     """Protect a file from now on. A world file is the exception, since it is fitted in place."""
     seen = _SEEN.get()
@@ -52,7 +69,13 @@ def note_input(path: Path) -> None:
 
 
 def refuse_input(path: Path) -> None:
-    """Stop if writing to `path` would replace an input."""
+    """Stop if writing to `path` would replace an input, or a part of a run."""
+    is_of_run = path.name.lower() in _OF_A_RUN and path.with_name(_RUN).is_file()
+    if is_of_run and path.is_file() and not _TRAINING.get():
+        raise SmtomError(
+            f"{path} is part of the run {path.parent}, which would not open without it. Write "
+            "somewhere else."
+        )
     if _identity(path) in _SEEN.get().read:
         raise SmtomError(f"{path} is an input, and is never replaced. Write somewhere else.")
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from smtom.amortized.runs.folders import own_log
 from smtom.amortized.runs.run import Run
 from smtom.bdi.held_out import Hold
 from smtom.bdi.logs import Log
@@ -25,7 +26,6 @@ from smtom.evaluation.guide_calibration import guide_notes, guide_tests
 from smtom.evaluation.methods import REFERENCES, name_files, name_runs, name_setups
 from smtom.evaluation.predictions import read_predictions
 from smtom.evaluation.scores import Tally
-from smtom.io.logs.file import read_log
 from smtom.workers import SERIAL, Workers
 
 NO_BOUND = "It was tuned on a log, so the posterior is no bound for it."
@@ -235,10 +235,10 @@ def _notes(runs: Mapping[str, Run], logs: Mapping[str, Log], rows: pd.DataFrame)
 
 def _are_new(log: Log, run: Run) -> bool:
     """Whether the desires show that a log has agents other than those of a run's own splits."""
-    if not (kept := run.path / "val.jsonl").is_file():
+    if not (run.path / "val.jsonl").is_file():
         return False
     met, asked = (
         {labels.desire[0].round(6).tobytes() for _, labels in agents if labels.desire is not None}
-        for agents in (read_log(kept, run.world), log)
+        for agents in (own_log(run.path, "val", run.world), log)
     )
     return not asked <= met

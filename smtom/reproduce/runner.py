@@ -13,10 +13,9 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from smtom import files
-from smtom.amortized.runs.folders import WEIGHTS
+from smtom.amortized.runs.folders import WEIGHTS, own_log
 from smtom.amortized.training.sweep import Job, train_many
 from smtom.errors import SmtomError, SmtomWarning
-from smtom.io.logs.file import read_log
 from smtom.reproduce import beliefs, desires, goals, grading, journeys, minds, report
 from smtom.reproduce.bench import Bench, digest
 from smtom.reproduce.plan import Model, Plan
@@ -194,9 +193,8 @@ def _require_same(out: Path, identity: dict[str, Any]) -> None:
 
 def _check_training_data(bench: Bench) -> None:
     run, train = bench.plan.run, bench.splits().get("train")
-    own = run and run.path / "train.jsonl"
-    if run and own and own.is_file() and train:
-        goals = [goal for trips, _ in read_log(own, run.world) for goal in trips.goals]
+    if run and train and (run.path / "train.jsonl").is_file():
+        goals = [goal for trips, _ in own_log(run.path, "train", run.world) for goal in trips.goals]
         if goals != train.goals.tolist():
             text = f"{run.path} was trained on other splits, so it has not met the agents of test."
             warnings.warn(text, SmtomWarning, stacklevel=3)

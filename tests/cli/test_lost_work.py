@@ -1,6 +1,7 @@
 """A result is saved or printed whatever happens to the other, and no input is ever replaced."""
 
 import errno
+import shutil
 import sys
 from pathlib import Path
 
@@ -152,3 +153,27 @@ def test_draws_need_no_cache_folder(cli, log_file, quick, tmp_path, monkeypatch)
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setenv("XDG_CACHE_HOME", str(log_file / "cache"))
     assert "R-hat" in cli("draws", log_file, *quick, "--out", tmp_path / "a.nc").stdout
+
+
+def test_only_training_replaces_a_file_of_a_run(cli, run, log_file, tmp_path):
+    folder = shutil.copytree(run.path, tmp_path / "run")
+    own = folder / "world.toml"
+    for command in (
+        ["fit", log_file, "--world", own, *FIT, "--out", own],
+        ["world", "init", "--out", own],
+        ["draws", log_file, "--world", own, "--out", folder / "weights.safetensors"],
+    ):
+        assert "part of the run" in cli(*command, "--overwrite", fails=True).stderr
+    with pytest.raises(smtom.SmtomError, match="part of the run"):
+        smtom.write_log(smtom.read_log(log_file, run.world), folder / "training.json", run.world)
+    assert not smtom.load_run(folder).world.differences(run.world)
+
+
+def test_a_run_that_is_trained_anew_spares_a_log_that_was_read(cli, run, log_file, tmp_path):
+    folder = shutil.copytree(run.path, tmp_path / "run")
+    given = shutil.copy(log_file, folder / "tune.jsonl")
+    again = "--world", folder / "world.toml", "--steps", 1, "--no-score", "--out", folder
+    result = cli("amortize", *again, "--tune", given, "--overwrite", fails=True)
+    assert "is an input" in result.stderr
+    assert given.read_bytes() == log_file.read_bytes()
+    assert smtom.load_run(folder).settings == run.settings

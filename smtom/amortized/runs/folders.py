@@ -14,8 +14,10 @@ from safetensors import SafetensorError
 from smtom import files
 from smtom.amortized.networks.wiring import model_named
 from smtom.amortized.settings import Settings
+from smtom.bdi.logs import Log
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
+from smtom.io.logs.file import read_log
 from smtom.io.worlds.file import load_world
 
 FORMAT = 3
@@ -127,7 +129,7 @@ def claim(
     if not ours:
         (out / _MARK).touch()
     try:
-        with FileLock(out / _LOCK, timeout=0):
+        with FileLock(out / _LOCK, timeout=0), files.training():
             yield _begins_anew(out, world, settings, resume=resume, overwrite=overwrite)
     except Timeout:
         raise SmtomError(
@@ -171,5 +173,14 @@ def _begins_anew(
 
 def clear(out: Path) -> None:
     """Remove the run in a claimed folder, first of all the file that makes it one."""
-    for name in (CONFIG, WEIGHTS, CHECKPOINT, CURVE, "train.jsonl", "val.jsonl", TUNE):
+    logs = "train.jsonl", "val.jsonl", TUNE
+    for name in logs:
+        files.refuse_input(out / name)
+    for name in (CONFIG, WEIGHTS, CHECKPOINT, CURVE, *logs):
         (out / name).unlink(missing_ok=True)
+
+
+def own_log(folder: Path, split: str, world: World) -> Log:
+    """A split that a run keeps. It is no input of the user's, so training anew may replace it."""
+    with files.own_inputs():
+        return read_log(folder / f"{split}.jsonl", world)

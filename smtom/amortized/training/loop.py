@@ -26,6 +26,7 @@ from smtom.amortized.runs.folders import (
     clear,
     damaged,
     digest,
+    own_log,
     read_config,
 )
 from smtom.amortized.runs.loading import load_run
@@ -37,7 +38,7 @@ from smtom.bdi.logs import Log
 from smtom.bdi.splits import simulate
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
-from smtom.io.logs.file import read_log, write_log
+from smtom.io.logs.file import write_log
 from smtom.io.worlds.file import has_map_file, load_world, map_beside, save_world
 from smtom.randomness import seeded
 
@@ -121,7 +122,7 @@ def _finish(
     settings = config.settings
     if settings.tuned:
         _require_same_trips(out, tuning)
-    logs = (read_log(out / f"{split}.jsonl", world) for split in settings.recipe_class.splits)
+    logs = (own_log(out, split, world) for split in settings.recipe_class.splits)
     recipe: Recipe = settings.recipe_class(world, settings, *logs)
     network = new_network(world, settings).to(device)
     network.closed_weight.fill_(recipe.closed_weight(recipe.open_rate()))
