@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -43,11 +43,11 @@ class Attribution:
     log_goal: np.ndarray | None = None
 
     @classmethod
-    def of_logits(cls, logits: np.ndarray) -> "Attribution":
-        """Goals alone, from unnormalised log-probabilities [trip, reveal, place]."""
+    def of_logits(cls, logits: np.ndarray, **fields: Any) -> "Attribution":
+        """One whose goals are given as unnormalised log-probabilities [trip, reveal, place]."""
         logs = log_softmax(logits, axis=-1)
         underflows = (np.isfinite(logs) & (logs < _LEAST_LOG)).any()
-        return cls(softmax(logits, axis=-1), log_goal=logs if underflows else None)
+        return cls(softmax(logits, axis=-1), log_goal=logs if underflows else None, **fields)
 
     def __repr__(self) -> str:
         shown = (

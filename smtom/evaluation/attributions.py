@@ -58,6 +58,8 @@ def watched_at_start(
     if at_start.all():
         return ask(watcher)
     found, started = ask(usual), ask(watcher)
+    if "log_goal" in found and "log_goal" not in started:
+        started["log_goal"] = started.goal.dims, log_of(started.goal.values)
     cut = [name for name in found if name in started and {*at_start.dims} <= {*found[name].dims}]
     return found.assign({n: found[n].variable.where(~at_start, started[n].variable) for n in cut})
 

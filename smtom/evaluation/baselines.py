@@ -162,19 +162,20 @@ def _past_underflow(
     Where routes are shared, that chance is the one at the start times the planner's evidence.
     """
     goal, goals = found.goal.values, np.hstack([t.goals for t, _ in log])
-    lost = (goal[np.arange(len(goals)), :, goals] < 1e-300).any(axis=1) & (goals >= 0)
+    lost = (goal[np.arange(len(goals)), :, goals] < 1e-300) & (goals >= 0)[:, None]
     if not (lost.any() and world.routes_are_shared):
         return found
     log_goal, first = log_of(goal), 0
     for trips, labels in log:
-        own = np.flatnonzero(lost[first : first + len(trips)])
+        own = np.flatnonzero(lost[first : first + len(trips)].any(axis=1))
         if len(own):
             start = np.ones((len(trips), 1), int)
             prior = log_of(ask(trips, start, labels).goal[own])
             seen = np.hstack([start, trips.seen(found.reveal.values)])[own]
             evidence = prefix_evidence(world, trips.select(own), seen)
             gained = evidence[:, 1:] - np.where(prior > -np.inf, evidence[:, :1], 0)
-            log_goal[first + own] = log_softmax(prior + gained, axis=-1)
+            rows, logs = first + own, log_softmax(prior + gained, axis=-1)
+            log_goal[rows] = np.where(lost[rows, :, None], logs, log_goal[rows])
         first += len(trips)
     return found.assign(log_goal=(found.goal.dims, log_goal))
 

@@ -33,8 +33,17 @@ class Reading:
 
     def attribution(self, *, now: bool = False) -> Attribution:
         """All that the network says."""
-        extras, at_cuts = self.trust(), self._now() if now else {}
-        return Attribution(self.goal(), self.closed, self.desire, extras, self.traits, at_cuts)
+        with single_precision():
+            logits = self.goal_logits(self.mind).double().numpy()
+        with np.errstate(invalid="ignore"):  # A trip that is left no goal gets NaN.
+            return Attribution.of_logits(
+                logits,
+                closed=self.closed,
+                desire=self.desire,
+                extras=self.trust(),
+                traits=self.traits,
+                now=self._now() if now else {},
+            )
 
     @property
     def mind(self) -> Mind:

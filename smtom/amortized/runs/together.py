@@ -26,9 +26,10 @@ def attribute_together(
         whole, longest = Reading.of(network, batch).attribution(), len(agents[group[-1]])
         for row, number in enumerate(group):
             own = slice(row * longest, row * longest + len(agents[number]))
-            closed, desire = (None if a is None else a[own] for a in (whole.closed, whole.desire))
+            optional = whole.closed, whole.desire, whole.log_goal
+            closed, desire, logs = (None if a is None else a[own] for a in optional)
             extras = {name: values[own] for name, values in whole.extras.items()}
-            found[number] = Attribution(whole.goal[own], closed, desire, extras)
+            found[number] = Attribution(whole.goal[own], closed, desire, extras, log_goal=logs)
     return [found[number] for number in range(len(agents))]
 
 

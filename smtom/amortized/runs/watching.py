@@ -70,4 +70,5 @@ def _corrected(
     now = dict(found.now)
     if "intention" in now:
         now["intention"] = without_moment(world, now["intention"], paths, seen)
-    return replace(found, goal=without_moment(world, found.goal, paths, seen), now=now)
+    goal = without_moment(world, found.goal, paths, seen)
+    return replace(found, goal=goal, now=now, log_goal=None)
