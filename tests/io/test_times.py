@@ -71,3 +71,15 @@ def test_a_trace_may_have_two_columns_and_be_in_utc():
         ["individual-local-identifier", "timestamp", "location-lat", "location-long"], axis=1
     )
     assert {began(table, utc=True), began(headed), began(movebank)} == {"2024-05-06T10:00:00+02:00"}
+
+
+def trips_at(times):
+    return [CAFE | {"time": time} for time in times]
+
+
+def test_a_spreadsheets_day_numbers_may_not_go_back(source):
+    with pytest.raises(SmtomError, match=r"45378\.4 to 45376\.4.*Format the column as dates"):
+        read_log(source(trips_at([45377.4, 45378.4, 45376.4])), WORLD)
+    assert len(read_log(source(trips_at([45376.4, 45377.4])), WORLD)[0].trips) == 2
+    seconds_of_the_day = [45377, 45100, 70000]
+    assert len(read_log(source(trips_at(seconds_of_the_day)), WORLD)[0].trips) == 3

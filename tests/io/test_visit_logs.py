@@ -97,3 +97,16 @@ def test_times_of_any_kind_put_visits_in_order(times, timed):
     world = world_of_visits(rows)
     assert world.choice.timed == timed
     assert smtom.read_log(rows, world)[0].trips.goals.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        (["2024-03-25", 45380, "2024-03-31"], "row 1: .*a plain number, and others are dates"),
+        (["2024-03-31", None, "2024-03-25"], "row 1: .*no time that can be read, and .* go back"),
+    ],
+)
+def test_visits_whose_order_is_in_doubt_are_refused(times, cause):
+    rows = [{"agent": "ann", "place": f"p{n}", "time": time} for n, time in enumerate(times)]
+    with pytest.raises(smtom.SmtomError, match=cause):
+        smtom.read_log(rows, city(3, timed=False))

@@ -12,6 +12,7 @@ from smtom.io.tables import Row, Table
 from smtom.io.times import DATE_ORDERS, AmbiguousDate, Clock, is_time_of_day, on_day
 
 _HALF_A_DAY = 43_200  # Seconds.
+_FIRST_DAY, _LAST_DAY = 32_874, 54_789  # A spreadsheet's numbers for 1990 and 2050.
 
 
 class OutOfOrder(SmtomError):
@@ -24,6 +25,11 @@ def goes_back(table: Table, first: Any, second: Any) -> bool:
         return False
     both = zip(_instants(table, first), _instants(table, second), strict=True)
     return all(later < earlier for earlier, later in both)
+
+
+def is_day_number(value: Any) -> bool:
+    """Whether a time could be a spreadsheet's number for a date, as 45376.5 is."""
+    return _FIRST_DAY <= as_number(value) < _LAST_DAY
 
 
 def runs_back(table: Table, first: Any, last: Any) -> bool:

@@ -16,7 +16,7 @@ from smtom.bdi.gaps import Gaps
 from smtom.bdi.maps.ids import spelled
 from smtom.errors import SmtomError, SmtomWarning
 from smtom.io.fields import Columns, as_list, as_name, as_number, listed, lost_digits
-from smtom.io.logs.order import OutOfOrder, goes_back, runs_back
+from smtom.io.logs.order import OutOfOrder, goes_back, is_day_number, runs_back
 from smtom.io.tables import Row, Source, Table
 from smtom.io.times import Clock
 
@@ -95,6 +95,7 @@ def read_records(table: Table, rows: Iterable[tuple[int, Row]] | None = None) ->
             raise SmtomError(f"{table.where(line)}: {error}") from None
         yield from whole
     last = [record for agent in trips.agents.values() for record in trips.close(agent)]
+    trips.refuse_falling_days()
     trips.refuse_countdown()
     yield from last
 
@@ -123,6 +124,8 @@ class _Trips:
         self._cells: tuple[Any, ...] = ()
         self._first_fall: tuple[int, str] | None = None  # Of the numbers of trips or spells.
         self._has_risen = False
+        self._all_days = True  # Whether every time so far could be a spreadsheet's day number.
+        self._first_earlier_day: tuple[int, str] | None = None
 
     def add(self, line: int, row: Row) -> list[Record]:
         """Take a row, and return the trips that are now whole."""
@@ -177,6 +180,15 @@ class _Trips:
             )
         return [] if record is None else [record]
 
+    def refuse_falling_days(self) -> None:
+        """Day numbers are not read as dates, since they could as well be seconds of the day."""
+        if self._all_days and self._first_earlier_day:
+            line, text = self._first_earlier_day
+            raise SmtomError(
+                f"{self._table.where(line)}: {text}, if those are a spreadsheet's day numbers. "
+                "Format the column as dates, or remove it if it holds none."
+            )
+
     def refuse_countdown(self) -> None:
         """Without times, numbers are the only sign that a log has its newest trips first."""
         if self._first_fall is None:
@@ -205,6 +217,11 @@ class _Trips:
                 f"{self._table.where(line)}: agent {name} goes back in time, from {agent.began} "
                 f"to {row['time']}."
             )
+        if self._all_days and (time := row.get("time")) is not None:
+            self._all_days = is_day_number(time)
+            if as_number(time) < as_number(agent.began) and not self._first_earlier_day:
+                text = f"agent {name} goes back in time, from {agent.began} to {time}"
+                self._first_earlier_day = line, text
         if before is not None and after is not None and not opens:
             if _is_lower(before, after):
                 self._has_risen = True

@@ -40,12 +40,30 @@ def visit_records(table: Table, world: World, most: int) -> Iterator[Record]:
             raise SmtomError(f"{table.where(line)}: {error}") from None
         agents[str(record.agent)].append(record)
     for records in agents.values():
-        times = np.array([_instant(table, record) for record in records])
-        order = np.arange(len(records))
-        timed = np.isfinite(times)
-        if timed.all() or "time" in world.fields:  # The reader refuses those that have no time.
-            order[timed] = order[timed][times[timed].argsort(kind="stable")]
-        yield from (records[row] for row in order)
+        yield from (records[row] for row in _order(table, records, "time" in world.fields))
+
+
+def _order(table: Table, records: list[Record], needs_times: bool) -> np.ndarray:
+    """The order of one agent's visits. If their times leave it in doubt, they are refused."""
+    dates = np.array([_instant(table, record) for record in records])
+    numbers = np.array([as_number(record.fields.get("time")) for record in records])
+    numbers[np.isfinite(dates)] = np.nan
+    times = dates if np.isfinite(dates).any() else numbers
+    order, timed = np.arange(len(records)), np.isfinite(times)
+    if timed.all() or needs_times:  # The reader refuses those that have no time.
+        order[timed] = order[timed][times[timed].argsort(kind="stable")]
+        return order
+    if (plain := np.isfinite(numbers) & ~timed).any():
+        raise SmtomError(
+            f"{table.where(records[plain.argmax()].lines[0])}: this time is a plain number, and "
+            "others are dates, so their order is unknown. Format the whole column as dates."
+        )
+    if (np.diff(times[timed]) < 0).any():
+        raise SmtomError(
+            f"{table.where(records[timed.argmin()].lines[0])}: this visit has no time that can be "
+            "read, and its agent's others go back in time. Give it one, or sort the rows."
+        )
+    return order
 
 
 def visit_fields(log: Log, world: World) -> Iterator[dict[str, Any]]:
@@ -73,7 +91,7 @@ def has_hours(table: Table) -> bool:
 
 
 def _instant(table: Table, record: Record) -> float:
-    """What puts a visit in order: its time, or a plain number; NaN if it has neither."""
+    """A visit's time in seconds; NaN if it has none that can be read."""
     if (time := record.fields.get("time")) is None:
         return math.nan
     try:
@@ -81,7 +99,7 @@ def _instant(table: Table, record: Record) -> float:
     except AmbiguousDate as error:
         raise SmtomError(f"{table.where(record.lines[0])}: {error}") from None
     except SmtomError:
-        return as_number(time)
+        return math.nan
 
 
 class VisitChecker:
