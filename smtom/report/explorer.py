@@ -18,6 +18,11 @@ from smtom.report.maps import really_closed, thing_order, true_world
 
 SLIDER = tuple(step / 20 for step in range(21))  # The reveals of a trip that is shown in full.
 SHARES = ("goal", "intention", "closed", "closed_now", "desire", "desire_now")
+VISITS = (
+    "Each visit is predicted from its time and from the agent's earlier visits. The black dot is "
+    "where the agent was, and the dotted line leads to where it went, which is the goal. A "
+    "circle's area is the probability that the agent goes there next."
+)
 _CLEAR = 0.25  # The least clarity of a change of mind that is marked.
 _MOST_ENTRIES = 12  # Of a trait that is written out.
 

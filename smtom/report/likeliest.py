@@ -18,11 +18,6 @@ from smtom.report.timelines import agent_name
 
 _TOP = 10  # Places for each trip, where the answer has them all.
 _MOST_TRIPS = 20_000  # On the page.
-_VISITS = (
-    "Each visit is predicted from its time and from the agent's earlier visits. The black dot is "
-    "where the agent was, and the dotted line leads to where it went, which is the goal. A "
-    "circle's area is the probability that the agent goes there next."
-)
 
 
 def report_likeliest(
@@ -65,7 +60,7 @@ def report_likeliest(
     subtitle = f"{len(keys):,} {noun}s by {len(log):,} agents."
     if len(listed) < len(log):
         subtitle += f" The page has room for the first {len(listed):,}; the CSV file has them all."
-    text = explorer.introduction(world) if world.places.has_map else _VISITS
+    text = explorer.introduction(world) if world.places.has_map else explorer.VISITS
     slot = reveals.index(reveal)
     best = chances[:, slot, 0], places[:, slot, 0]
     return write_report(

@@ -128,7 +128,8 @@ def draw_trip(
         axes.text(0.5, 0, text, transform=axes.transAxes, size=8.5, ha="center", va="top")
     labels = {thing: text for thing, text in labels.items() if not np.isnan(at[thing, 0])}
     if not table:
-        frame(axes, np.vstack([at[[*labels, *in_view]], metres[path], metres[list(onward)]]))
+        points = np.vstack([at[[*labels, *in_view]], metres[path], metres[list(onward)]])
+        frame(axes, at if np.isnan(points).all() else points)
     label_beside(axes, [(at[thing], text) for thing, text in labels.items()])
 
 

@@ -15,6 +15,7 @@ from smtom.evaluation.whatif import ANSWERED, planned_route
 from smtom.report import explorer
 from smtom.report.answers import whatif_answer, whatif_changes, whatif_pair
 from smtom.report.curves import observer_colour
+from smtom.report.ground import can_map
 from smtom.report.maps import draw_trip, really_closed, true_world
 from smtom.report.page import Section, write_report
 from smtom.report.style import PANEL, entitle, styled
@@ -23,6 +24,10 @@ from smtom.report.timelines import agent_name
 
 MOST_TRIPS = 1000  # On the map.
 _FIGURES = 3  # Trips that are also drawn as figures.
+_PREFIX = (
+    "The solid line is the prefix, and the dotted line the rest of the route that was really "
+    "walked. A circle's area is the probability that the place is the goal."
+)
 _QUESTIONS = {
     "reinterpret": "The same prefix is explained by the edited mind.",
     "replan": "The edited mind chooses afresh where the agent stands.",
@@ -57,10 +62,8 @@ def write_whatif(
     listing = explorer.Listing("", trips, timeline=False)
     edited = about["edited"]
     shown = explorer.explorer(world, list(sides.values()), [listing], edited=edited)
-    text = (
-        "The trips come in order of how much the edit changes these maps. The solid line is the "
-        "prefix, and the dotted line the rest of the route that was really walked. A circle's "
-        "area is the probability that the place is the goal."
+    text = "The trips come in order of how much the edit changes the answer. " + (
+        _PREFIX if world.places.has_map else explorer.VISITS
     )
     if "exact_after" in found:
         text += " The menu above each map has the other observer's answers."
@@ -74,6 +77,7 @@ def write_whatif(
     drawn = [
         _figures(world, found.isel(trip=row), trip, sides)
         for row, trip in zip(rows[:_FIGURES], trips, strict=False)
+        if can_map(world)
     ]
     data = {"Goal probabilities": _table(found, sides)}
     return write_report(
@@ -81,7 +85,7 @@ def write_whatif(
         f"What if {about['supposition']}?",
         [
             Section("Trips on the map", text, explorer=shown),
-            Section("Figures", menu=drawn, data=data),
+            Section("Figures" if drawn else "Files", menu=drawn, data=data),
         ],
         answer=whatif_answer(found),
         subtitle=f"{_QUESTIONS[about['question']]} The reveal is {about['reveal']:.0%}.",

@@ -127,3 +127,16 @@ def test_synthetic_days_stand_beside_real_ones(page, cli, tmp_path):
     cells = page.locator("tr", has_text="median trip length").locator("td").all_text_contents()
     assert cells[1:] == [f"{own['synthetic']:.3g}", f"{own['real']:.3g}"]
     assert page.locator("img").count() == 4
+
+
+@pytest.mark.parametrize("placed", ["", "cd"])
+def test_whatif_has_a_page_where_places_have_no_positions(page, placed, tmp_path):
+    rows = [{"agent": "ann", "place": place} for place in "abab"]
+    places = [{"id": p, **({"x": 100 * ord(p), "y": 0} if p in placed else {})} for p in "abcd"]
+    world = smtom.world_of_visits(rows, places)
+    log = smtom.read_log(rows, world)
+    found = smtom.whatif(smtom.Posterior(world, 10), log, close=["a"], reveal=0)
+    on_a_phone(page, smtom.write_whatif(found, world, log, tmp_path))
+    assert "earlier visits" in page.locator("body").inner_text()
+    table = pd.read_csv(tmp_path / "goal-probabilities.csv")
+    np.testing.assert_allclose(table["after"], found.after.values.ravel())
