@@ -18,7 +18,11 @@ _PREFIX = "smtom_plugin_"
 
 
 def load_plugin(path: Path | str) -> ModuleType:
-    """Run a Python file, so that the kinds and models that it defines can be used by name."""
+    """Run a Python file, so that the kinds and models that it defines can be used by name.
+
+    Args:
+        path: the Python file to run.
+    """
     path = Path(path).resolve()
     name = f"{_PREFIX}{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
     loader = SourceFileLoader(name, str(path))

@@ -34,7 +34,7 @@ class Workers:
     """Where work is done. Results do not depend on it.
 
     Attributes:
-        jobs: local processes; with 1, this one does it all.
+        jobs: how many local processes do the work. With 1, this process does it all.
         scheduler: the address of a Dask scheduler, whose workers then do the work instead. They
             need this release of smtom, but none of our files.
     """

@@ -29,23 +29,25 @@ class Settings(BaseModel):
     """The choices that fix a run's weights. `Settings.choose` fills in a recipe's defaults.
 
     Attributes:
-        model: the wiring, by name.
-        recipe: encoders, data and schedule, by name.
-        version: of the recipe; its latest if left out.
+        model: the name of the network's wiring, such as "bdi" or "aux".
+        recipe: the name of the recipe, which chooses the encoders, the training data and the
+            schedule.
+        version: the version of that recipe; its latest if left out.
         head: a bottleneck's goal head: the world's choice rule, or the paper's MLP.
         encoder: the `online` recipe's encoder of history; by default the better for the world.
         worlds: the family of worlds that the `many-worlds` recipe trains on, by name.
-        steps: optimiser steps; if None, as many as `epochs` take.
+        steps: how many optimiser steps to take; if None, as many as `epochs` take.
         epochs: passes over the training split, for a recipe that has one.
-        learning_rate: its peak.
-        loss: how closed places are weighted. Only "proper" makes b̂ a probability.
+        learning_rate: the peak of the learning rate.
+        loss: how the loss weights closed places against open ones. Only "proper" makes the
+            network's own belief a probability.
         sampled_goals: train towards the goal that was drawn, even where the recipe could use the
             goal's distribution given the true mind and the prefix.
         tuned: after its simulations, go on learning from the goals of a log, the split "tune".
-        seed: of the initial weights, the batches and dropout.
-        data_seed: of the simulated splits, which a run is scored on and `paper` is trained on.
-        agents: in each of those splits.
-        threads: on the CPU. Rounding depends on it, so it is part of the run.
+        seed: fixes the initial weights, the batches and dropout.
+        data_seed: fixes the simulated splits, which a run is scored on and `paper` is trained on.
+        agents: how many agents there are in each of those splits.
+        threads: how many CPU threads train it. Rounding depends on that, so it is part of the run.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -99,6 +101,12 @@ class Settings(BaseModel):
 
         A preset, such as the `online` recipe's "default" or "long", names a number of steps.
         Giving `worlds` chooses the `many-worlds` recipe.
+
+        Args:
+            model: the name of the network's wiring, such as "bdi" or "aux".
+            recipe: the name of the recipe, such as "online" or "paper".
+            preset: the name of one of the recipe's lengths of training.
+            given: any other arguments of `Settings`, such as `steps=200`.
         """
         given = {name: value for name, value in given.items() if value is not None}
         if "worlds" in given and recipe == "online":

@@ -17,9 +17,10 @@ class Character(BaseModel):
     """A kind of agent.
 
     Attributes:
-        weight: proportional to its share of the population.
-        categories: the Dirichlet concentration of each category, by name; 1 where left out.
-        places: that of each place within its category.
+        weight: how common this kind is. Shares of the population are in proportion to the weights.
+        categories: how much it tends to like each category, by name, as a Dirichlet concentration;
+            1 where left out.
+        places: how much it tends to like each place within its category, in the same way.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)

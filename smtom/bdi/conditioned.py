@@ -36,7 +36,8 @@ def conditioned(world: World, trips: Trips) -> "Conditioned":
 
     Args:
         world: the world that the trips were read with.
-        trips: one agent's, as in `log[0].trips`. For a prefix, pass `trips.until(trip, seen)`.
+        trips: one agent's trips, as in `log[0].trips`. For a prefix, pass `trips.until(trip,
+            seen)`.
     """
     if not isinstance(trips, Trips):
         raise SmtomError("Give one agent's trips, as in conditioned(world, log[0].trips).")

@@ -49,9 +49,9 @@ def simulate_days(world: World, days: int, *, agents: int = 15, seed: int = 0) -
     agent's character and traits.
 
     Args:
-        world: for people like real ones, a fitted one.
-        days: how many.
-        agents: how many.
+        world: the world to simulate. For people like real ones, give a fitted world.
+        days: how many days each agent lives.
+        agents: how many agents to make up.
         seed: fixes everything random.
     """
     if world.task is not None:

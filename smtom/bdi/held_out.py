@@ -78,9 +78,9 @@ def trips_before(log: Log, day: date | str) -> list[Agent]:
     """A log without the trips that `--hold-from` holds out, to fit a world to.
 
     Args:
-        log: its trips must have times.
-        day: the first that is held out, as a date or as text such as "2024-05-08". It may have a
-            time of day, which is on the log's local clock unless it has an offset from UTC.
+        log: a log in which every trip has a time.
+        day: the first day that is held out, as a date or as text such as "2024-05-08". It may have
+            a time of day, which is on the log's local clock unless it has an offset from UTC.
     """
     return Hold(since=day).earlier(log)
 

@@ -124,7 +124,7 @@ def model(
     of the belief for that trip: intervene with 0 or 1 for those things, and -1 for the rest.
 
     Args:
-        agents: how many are drawn at once.
+        agents: how many agents are drawn at once.
         spells: the number of trips in each spell.
         width: the number of nodes to which routes are padded, so that draws can be stacked.
     """

@@ -41,7 +41,7 @@ def simulate(
     which logs ended early, and refuses an empty one.
 
     Args:
-        agents: how many there are in each split.
+        agents: how many agents there are in each split.
         splits: the names of the splits to make.
     """
     if not 1 <= agents <= MOST_AGENTS:

@@ -162,7 +162,12 @@ class World(Structure):
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def replace(self, **parts: Any) -> "World":
-        """This world with other characters, assumptions or `task`, or `barriers` as in a file."""
+        """A copy of this world with some parts changed, as in `world.replace(choice=Habit())`.
+
+        Args:
+            parts: any of `World`'s characters and assumptions, by name. Also `task`, and
+                `barriers`, which gives each barrier's name a list of pairs of node ids.
+        """
         if "task" in parts:
             parts["places"] = list_task(parts.pop("task")).as_places()
         if "barriers" in parts:
@@ -188,7 +193,7 @@ class World(Structure):
 
     @property
     def task(self) -> Task | None:
-        """That whose states are the map's nodes, if there is one."""
+        """The task whose states are the map's nodes; None in a world that has no task."""
         return None if self.places.table is None else self.places.table.task
 
     @cached_property
@@ -268,7 +273,7 @@ class World(Structure):
         return EVENT_DIMS | {name: len(prior.event_shape) for name, prior in declared.items()}
 
     def goal_probs(self, desire: Tensor, belief: Tensor, start: Tensor, **read: Any) -> Tensor:
-        """[..., place] P(goal | desire [..., place], belief [..., place], start node [...]).
+        """[..., place] the chance that an agent with some mind chooses each place as its goal.
 
         `read` is what else the choice rule reads. All zeros for a mind that is left with no goal.
         """
@@ -311,7 +316,11 @@ class World(Structure):
         return Detours(self.planner)
 
     def differences(self, other: "World") -> list[str]:
-        """The parts in which two worlds differ, in words. Held-out beliefs are no difference."""
+        """The parts in which two worlds differ, in words. Held-out beliefs are no difference.
+
+        Args:
+            other: the world to compare this one with.
+        """
         mine, theirs = self._identity(), other._identity()
         found = []
         for part, value in mine.items():

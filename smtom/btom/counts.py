@@ -25,7 +25,7 @@ class Markov:
     Starts at no place count as one origin.
 
     Attributes:
-        world: it gives the places.
+        world: the world whose places are counted.
         others: the trips to count, such as the part of a log that is not held out.
     """
 
@@ -100,7 +100,8 @@ class RouteCounts(OwnCounts):
     earlier ones and the `others`', with `prior_trips` more that are shared out as for any goal.
 
     Attributes:
-        power: of the likelihood. Steps are far from independent, so it is below one.
+        power: the power to which the route's likelihood is raised. Steps are far from independent,
+            so it is below one.
         prior_trips: the weight, in trips, of the edges' shares over all goals.
     """
 

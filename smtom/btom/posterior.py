@@ -54,8 +54,9 @@ class Posterior:
     goals, intentions and desires, and otherwise as a mean absolute error.
 
     Attributes:
-        particles: in each chain.
-        chains: independent runs of the sampler, which are averaged.
+        particles: how many hypotheses about the mind each run of the sampler keeps. More give a
+            smaller Monte Carlo error, and take longer.
+        chains: how many independent runs of the sampler are averaged.
         engine: "general" takes every density from the program. "fast" uses the structure of the
             paper's world, and refuses any other. "auto" is "fast" wherever that gives the
             program's own density, both on simulated trips and on those that it is asked about.
@@ -134,7 +135,7 @@ class Posterior:
         """Follow an agent a node at a time, with the answers of `infer` under the moment `live`.
 
         Args:
-            agent: its id.
+            agent: the id of the agent to follow.
             now: also give the intention and the mind at each node.
             restore: a file that a watcher saved, to carry on from.
         """

@@ -45,13 +45,15 @@ def btom_bound(
     bins of a `reliability` curve.
 
     Args:
-        posterior: it carries the world.
-        logs: by split. "train" and "val" are only learned from, unless one is the only log.
-        reveals: if left out, 0, 25, 50 and 75% where a log's earlier trips are not scored, 0 for a
-            log of visits, and otherwise 25, 50, 75 and 100%.
+        posterior: the `Posterior` to score. The baselines use its world too.
+        logs: a dictionary of logs by the name of their split. "train" and "val" are only learned
+            from, unless one is the only log.
+        reveals: the shares of each trip after which its goal is predicted. By default they are
+            0.25, 0.5, 0.75 and 1. Where a log's earlier trips are not scored they are 0, 0.25, 0.5
+            and 0.75, and for a log of visits 0 alone.
         hold_last: score only this last share of each agent's trips.
         hold_from: score only the trips from this date on, such as "2024-05-08".
-        workers: where the posterior is computed.
+        workers: the processes or the cluster that compute the posterior.
         progress: draw progress bars.
     """
     division = Division.of([posterior.world], logs, Hold(hold_last, hold_from))
@@ -76,13 +78,16 @@ def score_run(
     Trips that a run or its world has learned from are never scored.
 
     Args:
-        run: or several, each under the name for its rows. They are scored against one posterior.
-        logs: by split. "train" and "val" are only learned from, unless one is the only log.
-        posterior: that of the run's world, at the default effort, if left out.
-        reveals: as for `btom_bound`.
+        run: the trained network, or a dictionary of several under the names for their rows. All are
+            scored against one posterior.
+        logs: a dictionary of logs by the name of their split. "train" and "val" are only learned
+            from, unless one is the only log.
+        posterior: the `Posterior` to score against. By default it is that of the run's world.
+        reveals: the shares of each trip after which its goal is predicted, with the defaults of
+            `btom_bound`.
         hold_last: score only this last share of each agent's trips.
         hold_from: score only the trips from this date on.
-        workers: where the posterior is computed.
+        workers: the processes or the cluster that compute the posterior.
         progress: draw progress bars.
     """
     runs = {run.name: run} if isinstance(run, Run) else run

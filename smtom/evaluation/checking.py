@@ -63,9 +63,9 @@ def check(
     """Test each assumption, and then the posterior on agents simulated from the world.
 
     Args:
-        agents: how many are simulated to test the posterior's calibration; at least 30.
+        agents: how many agents are simulated to test the posterior's calibration; at least 30.
         false_alarm: the chance that a correct world fails any test.
-        engine: the one whose calibration is tested.
+        engine: the posterior's algorithm whose calibration is tested: "auto", "fast" or "general".
 
     Returns:
         A row for each test: its `part`, `test`, whether it `passed`, a `p_value` if it is

@@ -43,8 +43,8 @@ class Closure(NamedTuple):
         places: the visits to each `place`, with its `category`.
         streets: the trips along each street between the nodes `u` and `v`, in either direction.
             It leaves out those that nobody took, and is empty without a map.
-        closed: the places that are closed.
-        shut: the streets that are, as pairs of node ids.
+        closed: the names of the places that are closed.
+        shut: the streets that are closed, as pairs of node ids.
         notes: sentences on what was simulated.
     """
 
@@ -90,9 +90,9 @@ def closure(
         close: the places, or barriers, to close.
         streets: the streets to close, each as the ids of the nodes along it, two or more.
         days: how many days each agent lives on.
-        draws: how many sets of parameters are simulated.
+        draws: how many plausible sets of the world's parameters are simulated, for the intervals.
         seed: fixes everything random.
-        workers: where the simulations run.
+        workers: the processes or the cluster that run the simulations.
         progress: draw a progress bar.
     """
     places = world.places

@@ -40,11 +40,12 @@ class Comparison:
         tables: "rows" (the scores), "by_history", "by_spell_position", "differences", "gap_closed",
             "calibration", "reliability", "disagreements", "seed_spread", "runs",
             "guide_calibration" and, for a log without labels, "calibration_by_reveal".
-        attributions: by split and then method, with a `trip` axis over the scored trips.
-        logs: the splits that were scored.
-        runs: by method.
+        attributions: each method's answers, by split and then by method, with a `trip` axis over
+            the scored trips.
+        logs: the logs that were scored, by split.
+        runs: the runs that were compared, by their names in the tables.
         posterior: the observer that they were set against.
-        beta: `informed`'s β.
+        beta: the β that was chosen for the baseline `informed`.
         notes: what a reader must know to interpret the numbers.
     """
 
@@ -97,11 +98,15 @@ def compare(
 
     Args:
         runs: the trained networks. The list may be empty if there are `predictions`.
-        logs: by split. "val" only tunes `informed`. If left out, 15 agents are simulated for each
-            split, or a `paper` run's own splits are made again.
-        posterior: it carries the world, and is needed if there is no run.
-        predictions: files in `infer`'s layout. They answer one log at one reveal.
-        reveals: as for `btom_bound` if left out, or 50% with predictions.
+        logs: a dictionary of logs by the name of their split. "val" only tunes `informed`. If left
+            out, 15 agents are simulated for each split, or a `paper` run's own splits are made
+            again.
+        posterior: the `Posterior` to score against. By default it is that of the first run's world,
+            so it is needed if there is no run.
+        predictions: files with an outside model's answers, laid out as `infer --json` writes them.
+            They answer one log at one reveal.
+        reveals: the shares of each trip after which its goal is predicted. The defaults are those
+            of `btom_bound`, or 0.5 with `predictions`.
         hold_last: score only this last share of each agent's trips.
         hold_from: score only the trips from this date on, such as "2024-05-08".
         now: also score the `now` fields against the posterior's. With sight, they always are.

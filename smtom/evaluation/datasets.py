@@ -38,7 +38,7 @@ def load_splits(
         data: a folder of `<split>.jsonl` or `.csv`; anything that `read_log` takes, which in memory
             is the split `test`; or a dictionary of such logs by split.
         splits: the names of the splits to simulate, or to read from a folder.
-        agents: how many are simulated for each split.
+        agents: how many agents are simulated for each split.
         data_world: simulate under this world, to infer under another. They share map and places.
         skip_invalid: drop and count trips that `world` cannot produce.
         columns: your own headings for some fields, as in {"agent": "uid"}.
@@ -68,8 +68,8 @@ def write_splits(
     """Simulate every split that the world has, and write each as `<split>.jsonl` in a folder.
 
     Args:
-        out: the folder.
-        agents: how many are simulated for each split.
+        out: the folder for the logs.
+        agents: how many agents are simulated for each split.
     """
     paths = {split: Path(out) / f"{split}.jsonl" for split in SPLITS}
     for path in paths.values():

@@ -34,9 +34,9 @@ def compare_days(
     """Set a synthetic log's trip lengths, ranges, places and hours beside a real log's.
 
     Args:
-        world: that of both logs.
+        world: the world that both logs belong to.
         synthetic: what `simulate_days` gave.
-        real: a log with times.
+        real: a real log in which every trip has a time.
         days: keep only so many days of each agent, from that of its first trip.
     """
     logs = {"synthetic": synthetic} | ({} if real is None else {"real": real})

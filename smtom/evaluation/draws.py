@@ -49,7 +49,7 @@ def posterior_draws(
     `place_preferences` [place].
 
     Args:
-        agent: its id, which can be left out if the log has no other.
+        agent: the agent's id, which can be left out if the log has no other.
         run: propose draws by its guide, and resample them by the model's density. The sampler
             draws instead if the run does not trust itself with this log, or if the weights fail.
             The attribute `drawn_by` is "resampled guide" or "sampler".

@@ -26,12 +26,13 @@ class Stimulus:
 
     Attributes:
         world: a world with a task. Stimuli that share one also share its solutions.
-        path: as for `observe`.
-        truth: the true possible world, if people were shown it.
-        view: the same, if they were shown only what the agent sees there.
-        steps: those after which people were asked; the last if left out.
-        group: stimuli of the same group are held out together.
-        notes: anything else that your question needs.
+        path: the agent's actions, cells or states, as `observe` takes them.
+        truth: the name of the true possible world, if people were shown it.
+        view: the name of the true possible world, if people were shown only what the agent sees
+            there.
+        steps: the steps of the path after which people were asked. -1 is the last.
+        group: any label. Stimuli with the same one are held out together.
+        notes: anything else that your own `ask` function needs to know of this stimulus.
     """
 
     world: World
@@ -63,8 +64,8 @@ class Agreement:
             `ratings` there are. With fewer than five stimuli there is no interval.
         table: each mean `rating`, beside the `prediction` of each model and its settings. Those
             were chosen without the stimulus's group.
-        settings: by model, those that do best on all stimuli, for use on new ones. A `variant` is
-            a position in the model's list.
+        settings: for each model, the settings that do best on all stimuli, for use on new ones. A
+            `variant` is a position in the model's list.
     """
 
     scores: pd.DataFrame
@@ -80,7 +81,7 @@ class Experiment:
     """Some stimuli, a question about each, and the models that answer it.
 
     Attributes:
-        stimuli: by name.
+        stimuli: a dictionary that gives each `Stimulus` a name.
         ask: a name that `Observed.online` takes, which is asked at each stimulus's `steps`. Or a
             function of the `Observed` and the `Stimulus`. That returns a data frame like
             `online`'s, with any columns that say what is rated and a `probability` or
@@ -105,7 +106,11 @@ class Experiment:
         return f"Experiment({len(self.stimuli)} stimuli, models={list(self.models)})"
 
     def predictions(self) -> pd.DataFrame:
-        """The columns `model`, its settings that vary, `stimulus`, what is rated, `prediction`."""
+        """A table of every model's answer about every stimulus.
+
+        Its columns are `model`, the settings that vary, `stimulus`, those that say what is rated,
+        and `prediction`.
+        """
         each = [table.assign(model=name) for name, (table, _) in self._answers.items()]
         varied = dict.fromkeys(name for _, names in self._answers.values() for name in names)
         return pd.concat(each, ignore_index=True)[["model", *varied, *self._keys, "prediction"]]
@@ -119,7 +124,7 @@ class Experiment:
         Args:
             ratings: a data frame or a CSV file, with `stimulus`, the columns that say what is
                 rated, and `rating`. With a row for each `rater`, the ceiling is given too.
-            seed: of the bootstrap, and of the halving of raters.
+            seed: fixes the bootstrap, and the random halving of raters that gives the ceiling.
         """
         items = self._items
         rows = read_ratings(ratings, self._keys, set(items.item))
@@ -148,8 +153,8 @@ class Experiment:
         vary, it is the least over all of them, so that no setting can hide it.
 
         Args:
-            first: a model's name.
-            second: another's.
+            first: the name of one of the `models`.
+            second: the name of the model to tell it from.
         """
         if unknown := [name for name in (first, second) if name not in self.models]:
             raise SmtomError(f"There is no model {unknown[0]!r}. There are {list(self.models)}.")

@@ -38,12 +38,12 @@ def compare_on_worlds(
     """Score runs for many worlds on worlds that were held out from their training.
 
     Args:
-        runs: all of one family of worlds.
-        worlds: how many to draw from that family's `held_out`.
-        agents: in each, with 32 trips in spells of four.
-        seed: of the worlds, the agents and the posterior.
-        particles: in each of the posterior's chains.
-        workers: share out the agents.
+        runs: a run or a list of runs, all trained on one family of worlds.
+        worlds: how many worlds to draw from that family's `held_out`.
+        agents: how many agents to simulate in each world, with 32 trips in spells of four.
+        seed: fixes the worlds, the agents and the posterior's sampler.
+        particles: how many hypotheses about the mind each run of the sampler keeps.
+        workers: the processes or the cluster that compute the posterior.
         progress: draw a progress bar on standard error.
 
     Returns:

@@ -40,7 +40,9 @@ def infer(
     workers: Workers = SERIAL,
     progress: bool = False,
 ) -> xr.Dataset:
-    """`goal`, `closed`, `desire` and each trait by a `Posterior` or a run, in the log's order.
+    """What an observer makes of each trip of a log: its goal, and the mind behind it.
+
+    The result has `goal`, `closed`, `desire` and each trait, in the log's order.
 
     Each has the axis `trip`. `closed` is NaN for a thing that no belief of the world closes. The
     coordinate `true_goal` is where each trip ended, or None. A run adds `trusted` and `doubt`. The
@@ -49,15 +51,18 @@ def infer(
     log's trips, on which the answers are too good.
 
     Args:
-        reveal: the share of each trip that is shown. Several give a `reveal` axis, in one pass.
-        now: also `intention`, `closed_now`, `desire_now` and `<trait>_now`, at the prefix's end.
-        hindsight: also `closed_hindsight`, `desire_hindsight` and `<trait>_hindsight`: the mind
-            before each trip, given the agent's whole log.
+        reveal: the share of each finished trip that the observer is shown, from 0 to 1. A list of
+            shares gives the result an axis `reveal`.
+        now: also give the mind at the last node that is shown: `intention`, `closed_now`,
+            `desire_now` and `<trait>_now`.
+        hindsight: also give the mind before each trip in the light of the agent's whole log:
+            `closed_hindsight`, `desire_hindsight` and `<trait>_hindsight`.
         surprise: also the posterior's `goal_surprise` and, on a map, `route_surprise`: minus the
             log-probability of the goal given the earlier trips, and of the route given that too.
         top: give only so many of each field's likeliest places, along the axis `rank`. The field
             `<field>_place` names them.
-        posterior: the one behind a run, if not the default.
+        posterior: the `Posterior` that answers where a run does not trust itself. By default it is
+            that of the run's world.
         uncorrected: give a run's own answers, even where it does not trust them.
     """
     if not hasattr(observer, "world"):

@@ -25,8 +25,8 @@ def likes(posterior: Posterior, log: Log) -> pd.DataFrame:
     only the places that the agent went to are listed.
 
     Args:
-        posterior: it carries the world.
-        log: all of its trips count, held-out ones too.
+        posterior: the `Posterior` of a fitted world.
+        log: the agents to describe. All of their trips count, held-out ones too.
     """
     places, tables = posterior.world.places, []
     require_log(log, places)

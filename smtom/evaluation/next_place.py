@@ -38,11 +38,12 @@ def where_next(
     Args:
         world: a fitted world.
         log: a log, or a file or data frame that `read_log` takes.
-        agent: only this one.
-        time: that of the next trip. Without it, a world that reads the time averages over the
-            agent's own waits between trips, counted from its last one.
+        agent: the id of the only agent to ask about. If it is left out, all are asked about.
+        time: the date and time of the next trip. Without it, a world that reads the time averages
+            over the agent's own waits between trips, counted from its last one.
         top: how many places to list for each agent.
-        covariates: the next trip's, if the world declares any.
+        covariates: the value of each covariate on the next trip, by name, if the world declares
+            any.
     """
     if top < 1:
         raise SmtomError("--top must be at least 1.")

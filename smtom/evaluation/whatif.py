@@ -53,15 +53,17 @@ def whatif(
     """Each trip's goal distribution before and after an edit of the mind, in the log's order.
 
     Args:
+        observer: a `Posterior`, or a run whose answers are given beside the posterior's.
         close: places or barriers that the agent now believes closed.
-        open: those that it now believes open.
+        open: places or barriers that the agent now believes open.
         want: a new desire: a category, or weights by place name or in the order of the places.
-        really_close: things that are now really closed, as the agent may see. It needs a truth.
-        really_open: those that are now really open.
+        really_close: places or barriers that are now really closed, as the agent may see. The world
+            needs a `truth`.
+        really_open: places or barriers that are now really open.
         question: "reinterpret" explains the same prefix by the edited mind. "replan" lets that
             mind choose afresh where the agent stands.
-        agent: ask about this agent alone.
-        trip: ask only about trips with this number.
+        agent: the id of the only agent to ask about. If it is left out, all are asked about.
+        trip: ask only about each agent's trip with this number, from 0.
         posterior: the exact observer to set beside a run.
         uncorrected: give a run's own answers, even for the trips that it does not trust.
 

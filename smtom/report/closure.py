@@ -35,8 +35,8 @@ def report_closure(
 
     Args:
         found: what `closure` returned.
-        world: the one that was asked.
-        folder: where to write.
+        world: the world that `closure` was given.
+        folder: the folder for the page, its figures and its tables.
         overwrite: replace an earlier report.
     """
     brackets = "Brackets are 95% intervals, and the largest changes come first."

@@ -25,7 +25,7 @@ def report_days(comparison: DaysComparison, folder: Path | str, *, overwrite: bo
 
     Args:
         comparison: what `compare_days` returned.
-        folder: where to write.
+        folder: the folder for the page, its figures and its tables.
         overwrite: replace an earlier report.
     """
     table, trips, agents = comparison

@@ -40,9 +40,9 @@ def report_bound(
 
     Args:
         rows: the result of `btom_bound` or `score_run`.
-        folder: where to write.
+        folder: the folder for the page, its figures and its tables.
         likes: the result of `likes`, to list each agent's favourite places.
-        world: the one that was scored, to put those places on a map.
+        world: the world that was scored. With it, the favourite places are also drawn on a map.
         overwrite: replace an earlier report.
     """
     misspecified, notes = tables.misspecified_splits(rows), rows.attrs.get("notes", [])
@@ -80,10 +80,10 @@ def report_inference(
     visits, or a result with only the likeliest places, the page and the file have those places.
 
     Args:
-        observer: the one that answered.
-        log: the one that it was asked about.
-        attribution: its answers.
-        folder: where to write.
+        observer: the observer that `infer` was given.
+        log: the log that `infer` was given.
+        attribution: what `infer` returned.
+        folder: the folder for the page, its figures and its tables.
         overwrite: replace an earlier report.
     """
     files.refuse_existing(Path(folder), overwrite=overwrite)

@@ -31,8 +31,8 @@ def report_experiment(
     """Write a page with each stimulus on its grid beside its predictions, and return its path.
 
     Args:
-        experiment: the stimuli and the models.
-        folder: where to write.
+        experiment: the `Experiment` whose stimuli and models are shown.
+        folder: the folder for the page, its figures and its tables.
         agreement: from `experiment.fit(ratings)`, to set the models against people.
         overwrite: replace an earlier report.
     """

@@ -22,7 +22,11 @@ _MOST_CLOSED = 3  # Named beside a trip.
 
 
 def show_world(world: World, out: Path | str | None = None, *, overwrite: bool = False) -> Figure:
-    """Draw the streets, and the places by category. `out` saves it as PNG, SVG or PDF."""
+    """Draw the streets, and the places by category.
+
+    Args:
+        out: where to save the picture, as PNG, SVG or PDF.
+    """
     refuse_picture(out, overwrite=overwrite)
     with styled():
         figure = Picture(figsize=(9, 8))
@@ -47,8 +51,8 @@ def plot_trip(
     really closed is red.
 
     Args:
-        agent: its id, which can be left out if the log has no other.
-        trip: its number among the agent's, from 0; the last if left out.
+        agent: the agent's id, which can be left out if the log has no other.
+        trip: the trip's number among the agent's, from 0; the last if left out.
         reveal: the share of the trip that the observer is shown. Several give a map each.
         now: show the intention in place of the goal, and whether the agent believes closed what
             really is.
@@ -112,7 +116,7 @@ def plot_beliefs(
     If the log is labelled, the agent's true beliefs stand beside the observer's.
 
     Args:
-        agent: its id, which can be left out if the log has no other.
+        agent: the agent's id, which can be left out if the log has no other.
         out: where to save the picture, as PNG, SVG or PDF.
     """
     refuse_picture(out, overwrite=overwrite)

@@ -54,7 +54,7 @@ def animate(
 
     Args:
         stimulus: a `Stimulus`, or what `observe` returned. What is hidden from the observer is a ?.
-        out: where to save it.
+        out: the name of the GIF file to write.
         show: a name that `Observed.online` takes, whose probabilities then grow beside the grid.
         seconds: how long a step lasts. The last lasts four times as long.
         overwrite: whether a file there may be replaced.
@@ -130,7 +130,7 @@ def plot_ratings(
     """Draw people's mean ratings against held-out predictions, for each model and question.
 
     Args:
-        agreement: from `Experiment.fit`.
+        agreement: what `Experiment.fit` returned.
         out: where to save the picture, as PNG, SVG or PDF.
         overwrite: whether a file there may be replaced.
     """

@@ -42,7 +42,7 @@ def write_whatif(
     Args:
         found: what `whatif` returned.
         log: the log that `whatif` was given.
-        out: the folder.
+        out: the folder for the page, its figures and its tables.
     """
     about, sides, changes = found.attrs, _sides(found), whatif_changes(found)
     rows = np.argsort(-np.nan_to_num(changes, nan=-1), kind="stable")[:MOST_TRIPS].tolist()

@@ -32,15 +32,18 @@ class Plan:
 
     Attributes:
         subject: a world, for which runs are trained; or one run, which is then studied alone.
-        recipe: of the runs that are trained.
+        recipe: the recipe by which runs are trained: "online" or "paper".
         preset: "default", or "tiny" to try the machinery: its numbers mean nothing.
         protocol: "sound", or "published" to keep the published contexts, prototypes and tests.
         data: a folder of `<split>.jsonl` for the sparse regime, in place of simulations.
-        skip_invalid: drop those of its trips that the world cannot produce.
-        agents: in each simulated split: 15, or as many as a given run had.
-        seeds: how many runs of each model: 1 under `online`, and as published under `paper`.
-        seed: of the splits, contexts, sampler and tests. Runs have seeds from it in steps of 5.
-        particles: in each of the posterior's chains: 1,000.
+        skip_invalid: drop the trips of `data` that the world cannot produce.
+        agents: how many agents there are in each simulated split. By default 15, or as many as a
+            given run had.
+        seeds: how many runs of each model are trained. By default 1 under `online`, and as
+            published under `paper`.
+        seed: fixes the splits, contexts, sampler and tests. Runs have seeds from it in steps of 5.
+        particles: how many hypotheses about the mind each run of the sampler keeps; 1,000 if left
+            out.
     """
 
     subject: World | Run

@@ -53,10 +53,11 @@ def reproduce(
 
     Args:
         plan: the world, and the options that fix the numbers.
-        studies: their names, such as "dose". If there are none, all that the plan supports.
+        studies: the names of the studies, such as "dose". If there are none, all that the plan
+            supports.
         runs: the folder in which runs are found or trained; `out`/runs if left out.
         overwrite: make the studies afresh. Runs are never replaced.
-        device: where to train.
+        device: where to train: "cpu", "cuda" or "mps".
 
     Returns:
         A row for each of our values, with the `published_value` and `exact_value` beside it.
@@ -109,7 +110,7 @@ def estimate(
     Args:
         plan: the world, and the options that fix the numbers.
         out: the folder that `reproduce` would be given. Nothing is written.
-        studies: their names. If there are none, all that the plan supports.
+        studies: the names of the studies. If there are none, all that the plan supports.
         runs: the folder in which runs are looked for; `out`/runs if left out.
     """
     return _costs(*_prepare(plan, Path(out), studies, runs, SERIAL))

@@ -27,7 +27,7 @@ def load_run(path: Path | str, world: World | None = None) -> Run:
     """Open a run, on the CPU whatever it was trained on.
 
     Args:
-        path: its folder, or the text "pretrained" for the run that comes with smtom.
+        path: the run's folder, or the text "pretrained" for the run that comes with smtom.
         world: the world to answer for. A run for many worlds takes any that it can, and another
             run only its own. If left out it is the run's own, or the built-in world.
     """

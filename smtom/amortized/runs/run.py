@@ -35,8 +35,8 @@ class Run:
     """A trained network. It is an observer: call it with an agent's trips.
 
     Attributes:
-        path: its folder.
-        network: on the CPU, ready to predict.
+        path: the run's folder.
+        network: its `Network`, on the CPU and ready to predict.
         curve: losses and validation scores through training, a record for each period.
         seed: draws the `paper` recipe's contexts, when it is called as an observer.
     """
@@ -79,7 +79,8 @@ class Run:
         """This run for another world. Only a run for many worlds takes one that is not its own.
 
         Args:
-            world: it is refused, with the cause, if the run cannot answer for it.
+            world: the world to answer for. It is refused, with the cause, if the run cannot answer
+                for it.
         """
         if self.settings.worlds is None:
             self.require(world)
@@ -134,7 +135,7 @@ class Run:
         """Follow an agent a node at a time, with the answers of `infer`.
 
         Args:
-            agent: its id.
+            agent: the id of the agent to follow.
             now: also give the intention and the mind at each node; by default, if the run can.
             restore: a file that a watcher saved, to carry on from.
             posterior: the `Posterior` that answers where the run does not trust itself.
@@ -161,13 +162,20 @@ class Run:
         """Draws [draw, ...] from the guide, q(mind | all the trips), by the sites of `conditioned`.
 
         They are the character, each trait and preference, and the belief that opens each spell.
+
+        Args:
+            draws: how many minds to draw.
         """
         proposal = self.proposal(trips)
         with seeded("guide", seed, trips.agent), threads(1):
             return proposal.sample(draws).sites
 
     def log_prob(self, trips: Trips, mind: Mapping[str, Tensor]) -> Tensor:
-        """[draw] log q(mind | all the trips), for values [draw, ...] of the sites of `sample`."""
+        """[draw] the guide's log-density of some minds, given all of an agent's trips.
+
+        Args:
+            mind: a tensor [draw, ...] for each of the sites that `sample` gives.
+        """
         return self.proposal(trips).log_prob(mind)
 
     def guide(self, trips: Trips) -> Callable[[], None]:

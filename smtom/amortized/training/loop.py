@@ -58,13 +58,15 @@ def train(
     """Train a network into the folder `out`.
 
     Args:
+        out: the run's folder.
         data: the recipe's splits, "train" and "val" under `paper`; simulated if left out.
             With `settings.tuned`, also the log "tune". The run keeps none of its trips, so give it
             again to resume.
         resume: carry on with the run in `out` if there is one, or just open it if it has finished.
         overwrite: replace the run in `out`.
-        device: "cpu", "cuda" or "mps".
-        checkpoint_seconds: the most work that an interruption loses.
+        device: where to train: "cpu", "cuda" or "mps".
+        checkpoint_seconds: the time between checkpoints, which is the most work that an
+            interruption loses.
         progress: draw a progress bar on standard error.
     """
     world.places.require_map("Training a network")

@@ -33,7 +33,7 @@ class Job:
     """One run to train.
 
     Attributes:
-        out: its folder.
+        out: the run's folder.
         data: the `paper` recipe's "train" and "val" logs; simulated if left out.
     """
 
@@ -53,7 +53,7 @@ def train_many(
     checkpoint_seconds: float = 30.0,
     progress: bool = False,
 ) -> list[Run]:
-    """The run of each job. The options are `train`'s, and all folders are checked before any work.
+    """Train several runs, and return them in order. All folders are checked before any work.
 
     Local processes train in place, with checkpoints. A cluster's workers train in scratch folders,
     from our checkpoint if there is one, and each run is written here as soon as it has finished.
@@ -61,7 +61,8 @@ def train_many(
     Args:
         jobs: the runs to train, each with a folder of its own.
         resume: carry on with the runs that were begun, and just open those that have finished.
-        checkpoint_seconds: the most work that an interruption loses in a local run.
+        checkpoint_seconds: the time between checkpoints of a local run, which is the most work that
+            an interruption loses.
     """
     jobs = list(jobs)
     for out, count in Counter(Path(job.out).resolve() for job in jobs).items():

@@ -39,14 +39,14 @@ class Worlds(ABC):
         """A world to train on.
 
         Args:
-            rng: the source of all its randomness.
+            rng: the NumPy generator from which to draw everything random about it.
         """
 
     def held_out(self, rng: np.random.Generator) -> World:
         """A world for `compare` to score on. By default it is another draw of `world`.
 
         Args:
-            rng: a source of randomness that training never uses.
+            rng: a NumPy generator whose numbers training never uses.
         """
         return self.world(rng)
 

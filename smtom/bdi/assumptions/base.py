@@ -137,6 +137,9 @@ class Assumption(BaseModel):
         An assumption that overrides this is counted by `fit`. The counts belong in a setting, so
         that they are saved: return `self.replace(counts=...)`. `smtom.shared_counts` makes counts
         that show nothing of one person's trips.
+
+        Args:
+            log: the trips to count, as one `Trips` for each agent.
         """
         return self
 
@@ -231,7 +234,11 @@ class Assumption(BaseModel):
         return bound
 
     def replace(self, **settings: Any) -> Self:
-        """A copy with some settings changed, which is part of no world yet."""
+        """A copy with some settings changed, which is part of no world yet.
+
+        Args:
+            settings: the new value of each setting to change, by name.
+        """
         fields = self._fields() | settings
         values = (value for name in self._declared() for _, value in leaves(name, fields[name]))
         if any(value.requires_grad for value in values):  # Validation would detach them.

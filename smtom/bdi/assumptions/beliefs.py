@@ -38,7 +38,11 @@ class Beliefs(Assumption):
         """P(belief [thing]). The posterior sums over `Options`, and samples any other kind."""
 
     def transition(self, belief: Tensor, route: Tensor, **read: Any) -> Tensor | Options:
-        """What belief [..., thing] becomes after a route [..., step] of nodes, padded with -1."""
+        """What belief [..., thing] becomes after a route [..., step] of nodes, padded with -1.
+
+        Args:
+            route: [..., step] the nodes of the trip that has just ended.
+        """
         return belief
 
     @property

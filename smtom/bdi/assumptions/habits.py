@@ -84,15 +84,26 @@ class CountedHabit(ChoiceRule):
     kind = "counted-habit"
     remembers = REMEMBERED
 
-    crowd: float = parameter(1.0, low=0.0, high=1e4, description="The weight of others' trips.")
+    crowd: float = parameter(
+        1.0,
+        low=0.0,
+        high=1e4,
+        description="The weight of other people's trips from near the start.",
+    )
     crowd_metres: float = parameter(
-        400.0, low=5.0, high=2e4, description="Others' trips fade by e over this, from the start."
+        400.0,
+        low=5.0,
+        high=2e4,
+        description="Metres from the start that divide others' trips' weight by e.",
     )
     same_start: float = parameter(
         0.5, low=0.0, high=1e3, description="The weight of an own trip from the same start."
     )
     near_metres: float = parameter(
-        200.0, low=5.0, high=2e4, description="Own trips fade by e over this, from the start."
+        200.0,
+        low=5.0,
+        high=2e4,
+        description="Metres from the start that divide an own trip's weight by e.",
     )
     way_back: float = parameter(
         0.3, low=0.0, high=1e3, description="The weight of going back where a trip here came from."
@@ -103,7 +114,10 @@ class CountedHabit(ChoiceRule):
         0.5, low=0.0, high=1e3, description="The weight of an own trip at the same time of day."
     )
     same_both: float = parameter(
-        4.0, low=0.0, high=1e3, description="The further weight of one with both in common."
+        4.0,
+        low=0.0,
+        high=1e3,
+        description="The further weight of an own trip with that start and hour.",
     )
     punctuality: float = parameter(
         8.0, low=0.0, high=200.0, description="How sharply times of day are told apart."

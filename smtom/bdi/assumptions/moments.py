@@ -29,6 +29,10 @@ class Moment(Assumption):
 
         The arguments broadcast. Whatever a route's probabilities leave over is the chance that the
         trip ends unobserved.
+
+        Args:
+            seen: how many nodes the observer is shown.
+            length: how many nodes the whole route has.
         """
 
     def log_probability(self, seen: np.ndarray, length: np.ndarray) -> np.ndarray:

@@ -30,4 +30,8 @@ class Policy(Assumption):
 
         `moves` [..., move] holds the next nodes, then the node itself for a pause, and last `STOP`.
         The world excludes padding, which repeats the node, and barriers that are really shut.
+
+        Args:
+            node: [...] the node that the agent stands on.
+            moves: [..., move] the moves to choose from.
         """

@@ -52,11 +52,20 @@ class RoutePlanner(Planner):
 
     @abstractmethod
     def routes(self, start: int, goal: int) -> Sequence[Sequence[int]]:
-        """The distinct routes, as nodes, from a node to a place that it can reach."""
+        """The distinct routes, as nodes, from a node to a place that it can reach.
+
+        Args:
+            start: the node that the routes leave.
+            goal: the index of the place that they go to.
+        """
 
     @abstractmethod
     def utility(self, route: np.ndarray) -> float | Tensor:
-        """A route [step] is taken with probability proportional to exp(this)."""
+        """A route [step] is taken with probability proportional to exp(this).
+
+        Args:
+            route: [step] the nodes of one of the `routes`.
+        """
 
     def _all_routes(self, start: int) -> np.ndarray:
         """[place, route, step] padded with -1."""

@@ -37,6 +37,10 @@ class Start(Assumption):
         """The node [agent] where a trip begins, or a distribution over nodes.
 
         `previous` [agent] is the node where the last trip ended; None at the opening of a spell.
+
+        Args:
+            home: [agent] the node of each agent's home.
+            previous: [agent] the node at which each agent's last trip ended, or None.
         """
 
 

@@ -31,14 +31,15 @@ class Places:
 
     Attributes:
         streets: the map.
-        ids: [place] names.
-        categories: [category] names, in order of first appearance.
-        category: [place] each place's category.
+        ids: [place] the names of the places.
+        categories: [category] the names of the categories, in order of first appearance.
+        category: [place] each place's category, as an index into `categories`.
         nodes: [place] each place's node. An area is drawn there.
         barriers: by name, the pairs of nodes [pair, 2] whose edges each shuts in both directions.
-        areas: by place, all the nodes of those that have several.
-        elsewhere: the place that has every node left, which is the last; -1 if there is none.
-        table: that of the task whose goals these are, and whose states are the map's nodes.
+        areas: for each place that covers several nodes, all of those nodes.
+        elsewhere: the index of the place that stands for every node of no other place. It is the
+            last, or -1 if there is none.
+        table: in a task's world, the listed states and actions of that task.
     """
 
     streets: Streets
@@ -210,7 +211,11 @@ class Places:
         return len(self.ids)
 
     def index(self, name: str) -> int:
-        """The place with this name."""
+        """The index of a place.
+
+        Args:
+            name: the place's id.
+        """
         if 0 <= (place := self._numbers.get(name, -1)) < len(self):
             return place
         return _find(name, self.ids, "place")
@@ -226,7 +231,7 @@ class Places:
 
     @property
     def possible_worlds(self) -> tuple[str, ...]:
-        """Those of a task that has several. One is "open" by the chance that it is the true one."""
+        """The names of a task's possible worlds, if it has several."""
         return tuple(self.table.worlds) if self.table and self.table.has_world_axis else ()
 
     def told(self, belief: Tensor, entries: Tensor) -> Tensor:
@@ -236,7 +241,11 @@ class Places:
         return torch.where(entries < 0, belief, entries)
 
     def thing(self, name: str) -> int:
-        """The place or barrier with this name."""
+        """The index, among `things`, of a place, a barrier or a possible world.
+
+        Args:
+            name: its id.
+        """
         if self.possible_worlds:
             return _find(name, self.things, "goal or possible world")
         return _find(name, self.things, "place or barrier" if self.barriers else "place")
@@ -257,7 +266,11 @@ class Places:
         return blocks
 
     def category_index(self, name: str) -> int:
-        """The category with this name."""
+        """The index of a category.
+
+        Args:
+            name: the category's name.
+        """
         return _find(name, self.categories, "category")
 
     @cached_property

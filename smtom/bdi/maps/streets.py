@@ -76,7 +76,7 @@ class Streets:
 
     @cached_property
     def index(self) -> dict[str, int]:
-        """Each id's node."""
+        """A dictionary from each node's id to its index."""
         return {name: node for node, name in enumerate(self.ids)}
 
     def find(self, name: object) -> int | None:
@@ -205,7 +205,11 @@ class Streets:
         return self.sources * len(self) + self.targets
 
     def edges(self, paths: np.ndarray) -> np.ndarray:
-        """[..., n - 1] the edges along paths [..., n]; -1 at a jump, and in padding of -1."""
+        """[..., n - 1] the edges along some paths; -1 at a jump, and in their padding.
+
+        Args:
+            paths: [..., n] nodes, padded with -1.
+        """
         keys = paths[..., :-1].astype(np.int64) * len(self) + paths[..., 1:]
         real = paths[..., 1:] >= 0
         edges = np.full(keys.shape, -1)

@@ -42,13 +42,14 @@ def grid_world(
         text: a line for each row. `.` is floor, `#` a wall, and a letter a place of that name. In
             a town, a digit is a door: a barrier of that name, which shuts all its cells. Spaces are
             ignored.
-        categories: in a town, a category for each letter; "place" where left out.
+        categories: in a town, a dictionary with a category for each letter; "place" where left out.
         sight: how many cells far agents see, unless a wall is in the way. With None, those in a
             town never find out.
-        metres: the side of a town's cell.
-        policy: as for `task_world`.
-        beliefs: as for `task_world`.
-        truth: as for `task_world`.
+        metres: in a town, the length of a cell's side.
+        policy: in a task, how agents choose their actions; `Rational()` if left out.
+        beliefs: in a task, what agents may first believe about its possible worlds, as
+            `ListedBeliefs` or `SimplexBeliefs`.
+        truth: in a task, how often each possible world is the true one, as a `TrueWorld`.
         task: the settings of `Grid`: `moves`, `stay`, `terrain`, `things`, `keys`, `boxes`,
             `worlds` and `goals`.
     """

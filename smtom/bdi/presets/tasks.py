@@ -42,7 +42,7 @@ def task_world(
         policy: how they choose; `Rational()` if left out.
         beliefs: what they may first believe about the task's possible worlds, as `ListedBeliefs`
             or `SimplexBeliefs`. By default they hold all equally likely.
-        truth: how often each possible world is the true one; equally if left out.
+        truth: how often each possible world is the true one, as a `TrueWorld`; equally if left out.
     """
     if not isinstance(task, Task):
         raise SmtomError("Give an instance of a subclass of smtom.Task, as in task_world(Maze()).")

@@ -100,7 +100,8 @@ class SimplexBeliefs(WorldBeliefs):
     kind = "simplex"
 
     parts: PositiveInt = Field(
-        default=4, description="How many. With 1, the agent is sure of one world, rightly or not."
+        default=4,
+        description="How many parts. With 1, the agent is sure of one world, rightly or not.",
     )
     doubt: float = Field(
         default=0.0, ge=0, le=1, description="The share of each belief that is spread evenly."

@@ -155,10 +155,10 @@ class Rational(Policy):
         """[..., row, action] each action is taken with probability ∝ exp(this), unless it slips.
 
         Args:
-            node: [row] states.
+            node: [row] the states that the agent may be in.
             moves: [row, action] the number of each action, padded with -1.
-            values: [..., row, action] what each is worth.
-            beta: [..., 1, 1].
+            values: [..., row, action] what each action is worth.
+            beta: [..., 1, 1] the agent's own `beta`.
         """
         return beta * values
 

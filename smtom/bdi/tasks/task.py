@@ -30,6 +30,9 @@ class Task(Assumption):
         """The state that each action leads to, or a dictionary of several with their chances.
 
         A trip ends in a state that has no actions.
+
+        Args:
+            world: one of the `possible_worlds`, or None if there are none.
         """
 
     def goal(self, state: Any) -> str | None:
@@ -41,7 +44,13 @@ class Task(Assumption):
         return ()
 
     def features(self, state: Any, action: str, outcome: Any, world: Any) -> Mapping[str, float]:
-        """How much an action has of each thing that may be rewarded or cost something."""
+        """How much an action has of each thing that may be rewarded or cost something.
+
+        Args:
+            action: the name of one of the state's `actions`.
+            outcome: the state that the action led to.
+            world: one of the `possible_worlds`, or None if there are none.
+        """
         return {"step": 1.0}
 
     def possible_worlds(self) -> Sequence[Any] | Mapping[str, Any]:
@@ -52,6 +61,9 @@ class Task(Assumption):
         """What the agent sees of the world in a state.
 
         It also learns from which actions it has, and from their outcomes and features.
+
+        Args:
+            world: the possible world that is true.
         """
         return None
 
@@ -76,6 +88,9 @@ class Task(Assumption):
         The kinds are "wall", "terrain", "goal", "thing", "key", "door", "box", "open box" and
         "unknown". A key has the label of its door. `world` is None
         where the truth is not to be shown. Goals and walls are drawn anyway, if it names none.
+
+        Args:
+            world: the possible world to draw, or None.
         """
         return {}
 

@@ -54,16 +54,18 @@ def fit(
     """Maximise the marginal likelihood of a log's trips, under a weak prior about `world`.
 
     Args:
-        world: its values are where the fit starts, and the centre of the prior.
-        log: the trips. Any labels are not used.
-        fix: what to keep as it is, as "planner.temperature", "characters" or "all".
-        free: what to estimate in spite of `fix`; and a `switch_rate` or `aware_rate` of zero.
+        world: the world to fit. Its values are where the fit starts, and the centre of the prior.
+        log: the trips to learn from. Any labels are not used.
+        fix: the names of what to keep as it is, such as "planner.temperature", "characters" or
+            "all".
+        free: the names of what to estimate in spite of `fix`. A `switch_rate` or `aware_rate` of
+            zero is estimated only if it is named here.
         characters: replace the world's characters by this many, found in the log.
-        draws: of each agent's mind, in each round, where minds are sampled.
-        seed: of those draws.
+        draws: how many draws of each agent's mind a round of fitting uses, where minds are sampled.
+        seed: fixes those draws.
         skip_invalid: leave out, with a warning, what the world cannot produce.
-        engine: as for `Posterior`.
-        workers: where the minds are drawn.
+        engine: the posterior's algorithm: "auto", "fast" or "general".
+        workers: the processes or the cluster that draw the minds.
         progress: draw a progress bar.
     """
     require_log(log, world.places)

@@ -52,9 +52,9 @@ def log_predictive(
     Trips that the world has learned from are given, and not scored.
 
     Args:
-        posterior: it carries the world.
-        log: of the agents to score.
-        workers: where the posterior is computed.
+        posterior: the `Posterior` of the world to score.
+        log: the agents to score.
+        workers: the processes or the cluster that compute the posterior.
         progress: draw a progress bar.
     """
     require_log(log, posterior.world.places)

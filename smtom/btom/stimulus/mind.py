@@ -52,7 +52,7 @@ class Mind:
         """Whether a goal was the aim of its last action.
 
         Args:
-            goal: its name.
+            goal: the goal's name.
         """
         aims = self._walk.plan.aims
         if not aims.has_goal:
@@ -64,7 +64,8 @@ class Mind:
         """Something about the task's state now.
 
         Args:
-            read: a function of a state.
+            read: a function that takes one of the task's states, and returns a number or a truth
+                value.
         """
         states = self._walk.plan.graph.state[self._nodes]
         return np.array([read(self._table.states[state]) for state in states])

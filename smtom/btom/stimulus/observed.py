@@ -60,8 +60,8 @@ class Observed:
     | "desire" | the goals | its expected share |
 
     Attributes:
-        world: the one that was asked, with the settings that were given.
-        steps: how many the path has.
+        world: the world that was asked, with the settings that were given.
+        steps: how many steps the path has.
         varied: the settings that have several values, and so a column in the answers.
     """
 
@@ -108,17 +108,17 @@ class Observed:
         """The columns `step`, `value` and `probability`, each given the path up to that step.
 
         Args:
-            name: what is asked about.
-            step: one or several, where -1 is the last; all if left out.
+            name: what to ask about, from the table above.
+            step: the step to ask about, or a list of them. -1 is the last. All if left out.
         """
         return self._frame(name, self._steps(step), hindsight=False)
 
     def smoothed(self, name: str, step: int | Iterable[int] | None = None) -> pd.DataFrame:
-        """The same as `online`, in the light of the whole path.
+        """Like `online`, but with each probability given the whole path, later steps included.
 
         Args:
-            name: what is asked about.
-            step: one or several, where -1 is the last; all if left out.
+            name: what to ask about, from the table above.
+            step: the step to ask about, or a list of them. -1 is the last. All if left out.
         """
         return self._frame(name, self._steps(step), hindsight=True)
 
@@ -128,9 +128,9 @@ class Observed:
         With continuous traits, the rows are weighted draws.
 
         Args:
-            names: what is asked about.
-            step: when. By default, at the end of the path.
-            hindsight: whether the later steps count too.
+            names: what to ask about, from the first six rows of the table above.
+            step: the step to ask about. -1 is the end of the path.
+            hindsight: whether the later steps count as evidence too.
         """
         (step,) = self._steps(step)
         variables = [self._variable(name, step) for name in names]
@@ -152,8 +152,8 @@ class Observed:
         """The expected value of a trait, given the path up to a step.
 
         Args:
-            name: that of a trait that is one number, such as "cost.mud".
-            step: by default, the last.
+            name: the name of a trait that is one number, such as "cost.mud".
+            step: the last step that counts as evidence. -1 is the end of the path.
         """
         if name not in self.world.traits or self.world.traits[name].event_shape:
             raise SmtomError(f"{name!r} is no trait that is one number. There are {self.names}.")
@@ -166,12 +166,11 @@ class Observed:
         """The chance that a claim about the agent is true.
 
         Args:
-            claim: from a `Mind` to whether it holds, as in
-                `lambda mind: mind.belief("in basket") > 0.75`. It gets all minds at once, as
-                arrays, so join its parts with `&`, `|` and `~`. If it gives numbers, this is their
-                mean.
-            step: when. By default, at the end of the path.
-            hindsight: whether the later steps count too.
+            claim: a function of a `Mind` that says whether the claim holds, as in `lambda mind:
+                mind.belief("in basket") > 0.75`. It gets all minds at once, as arrays, so join its
+                parts with `&`, `|` and `~`. If it returns numbers, the result is their mean.
+            step: the step to ask about. -1 is the end of the path.
+            hindsight: whether the later steps count as evidence too.
         """
         (step,) = self._steps(step)
         holds = self._claimed(claim, step)
@@ -187,9 +186,9 @@ class Observed:
         claim that it is specific. A claim that the steps alone settle has 0 or 1.
 
         Args:
-            claim: as for `probability`.
-            step: when. By default, at the end of the path.
-            hindsight: whether the later steps count too.
+            claim: a function of a `Mind`, as for `probability`.
+            step: the step to ask about. -1 is the end of the path.
+            hindsight: whether the later steps count as evidence too.
         """
         (step,) = self._steps(step)
         holds, last = self._claimed(claim, step), self.steps if hindsight else step

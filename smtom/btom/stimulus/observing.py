@@ -39,14 +39,15 @@ def observe(
     The answers are exact unless the mind has a continuous trait.
 
     Args:
-        world: from `task_world`, or from `grid_world` with a policy.
+        world: a world with a task, from `task_world` or from `grid_world` with a policy.
         path: actions, cells or states, in any mixture. It begins with the start, unless the task
             has only one. It need not finish: end it with "stop" to say that it did. An entry
             `...` is a gap of any number of unseen steps.
         truth: the name of the true possible world. If it is left out, it is inferred.
-        view: the same, for an observer who is shown only what the agent sees there, as it sees it.
+        view: the name of the true possible world, for an observer who is not told it but is shown
+            what the agent sees there.
         particles: how many values of the continuous traits are drawn from their prior.
-        seed: of those draws.
+        seed: fixes the draws of those traits.
         settings: any of `Rational`'s, in place of the world's. For a number, a reward or a cost,
             several values make a grid that is answered in one pass, as in `beta=[1, 2, 4]` or
             `costs={"mud": [1, 5]}`. Each then has a column in the answers.

@@ -95,10 +95,10 @@ def write_log(log: Log, path: Path | str, world: World, *, split: str | None = N
     """Write a log with whatever labels it has, so that `read_log` gives it back.
 
     Args:
-        log: the trips.
+        log: the agents and trips to write.
         path: the file: CSV if its name ends in .csv or .tsv, Parquet if in .parquet, and otherwise
             JSON Lines. One that is there is replaced, unless this program has it as an input.
-        world: the one that the log was read or simulated in.
+        world: the world that the log was read or simulated in.
         split: a name to write on each trip, such as "test".
     """
     require_log(log, world.places)

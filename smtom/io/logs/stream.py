@@ -25,9 +25,10 @@ def watch(
     Each `node` gets an attribution. A bad event gets {"error", "line"} and changes nothing.
 
     Args:
-        events: dictionaries, or lines of JSON.
-        state: a file that is restored from if it exists, and gains each accepted event at once.
-        options: those of `observer.watch`.
+        events: the events in order, each a dictionary or a line of JSON, such as {"agent_id":
+            "ann", "node": 11}.
+        state: a file that keeps the accepted events. If it exists, watching carries on from it.
+        options: further keywords for `observer.watch`, such as `now`.
     """
     watchers: dict[str, Watcher] = {}
 

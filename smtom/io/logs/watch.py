@@ -69,11 +69,19 @@ class Watcher:
 
         A `node` is answered with a record as from `infer --json`. A bad event raises `SmtomError`,
         and leaves the watcher as it was.
+
+        Args:
+            event: the event as a dictionary.
+            more: its fields as keywords, in place of the dictionary or beside it.
         """
         return self._take({**(event or {}), **more}, answer=True)
 
     def take(self, event: Event) -> None:
-        """Take an event without answering it, which is quicker."""
+        """Take an event without answering it, which is quicker.
+
+        Args:
+            event: the event as a dictionary.
+        """
         self._take(event, answer=False)
 
     def events(self) -> Iterator[dict[str, Any]]:

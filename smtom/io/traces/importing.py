@@ -66,8 +66,9 @@ class Imported:
     Attributes:
         world: the world that it wrote.
         log: the log that it wrote.
-        fixes: how many were "read", and how many were left out for each reason.
-        trips: how many were "found", "matched" and "kept", and left out for each reason.
+        fixes: how many GPS positions were "read", and how many were left out for each reason.
+        trips: how many trips were "found", "matched" and "kept", and how many were left out for
+            each reason.
         shared: pairs of an `agent` and an `other` who have the same `trips`, fix for fix.
         examples: the few trips whose fixes are at hand for the report to draw.
         agents: the counts of `fixes` and `trips` for each agent, in columns such as "trips kept".
@@ -115,25 +116,28 @@ def import_traces(
     The world is the `people` preset, with `elsewhere`.
 
     Args:
-        traces: as for `match_traces`.
-        out: the folder.
+        traces: files of GPX, CSV, Parquet, GeoJSON or PLT, folders of them, a data frame or a list
+            of dictionaries.
+        out: the folder for the world and the log.
         graph: the map, as GraphML or a NetworkX graph.
         osm: the map, as an OpenStreetMap XML extract.
-        places: CSV, GeoJSON, a data frame or a list of dictionaries. A polygon is an area.
-        find_places: in place of those, find so many where most trips end.
+        places: the places that trips may go to, as CSV, GeoJSON, a data frame or a list of
+            dictionaries. A polygon is an area.
+        find_places: without `places`, how many to find where most trips end.
         radius: the metres around a point, or a found place, that belong to it.
         hold_last: find places without this last share of each agent's trips. The log has them.
-        hold_from: find them without the trips from this date on, such as "2024-05-08".
-        timezone: the local one, such as "Europe/Paris". The log's times are moved to it.
-        utc: times without an offset are in UTC, and not in `timezone`.
+        hold_from: find places without the trips from this date on, such as "2024-05-08".
+        timezone: the local time zone, such as "Europe/Paris". The log's times are moved to it.
+        utc: take times without an offset to be in UTC, and not in `timezone`.
         date_order: "day-first" or "month-first", for a file whose dates are all like 03/04/2024.
-        noise: the usual metres between a fix and its street.
+        noise: the usual distance in metres between a GPS position and the street that it was
+            recorded on.
         stay_metres: a trip ends where the agent stays within this radius for `stay_minutes`.
         stay_minutes: the shortest stay. A trip also ends where the recording stops for as long.
         drop_shared: keep a trip that several agents have for the first of them alone.
         columns: your own headings for fields of the traces or the places, as in {"id": "title"}.
         overwrite: write into a folder that holds something already.
-        workers: where the agents are matched.
+        workers: the processes or the cluster that match the agents' traces.
         progress: draw a progress bar.
     """
     out = Path(out)

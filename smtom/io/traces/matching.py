@@ -54,12 +54,14 @@ def match_traces(
             of dictionaries.
         graph: the map, as GraphML or a NetworkX graph.
         osm: the map, as an OpenStreetMap XML extract.
-        timezone: the local one, such as "Europe/Paris". Times without an offset are in it.
-        utc: times without an offset are in UTC instead.
+        timezone: the local time zone, such as "Europe/Paris". Times without an offset are taken to
+            be in it.
+        utc: take times without an offset to be in UTC, and not in `timezone`.
         date_order: "day-first" or "month-first", for a file whose dates are all like 03/04/2024.
-        noise: the usual metres between a fix and its street.
+        noise: the usual distance in metres between a GPS position and the street that it was
+            recorded on.
         columns: your own headings for some fields, as in {"agent": "device"}.
-        workers: where the recordings are matched.
+        workers: the processes or the cluster that match the recordings.
 
     Returns:
         A row for each recording: `agent_id`, `source`, `fixes`, the `share` of them that lie along

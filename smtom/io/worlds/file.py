@@ -46,6 +46,7 @@ def load_world(
     """Read a world file. Without one, it is the built-in world, or `places` with neutral priors.
 
     Args:
+        path: the world file, as `save_world` or `smtom world init` writes it.
         graph: replaces the map: a GraphML file or a NetworkX graph.
         places: replaces the places: a CSV or GeoJSON file, a data frame or a list of dictionaries.
         columns: your own headings for some fields of `places`, as in {"category": "kind"}.

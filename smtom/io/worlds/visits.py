@@ -30,8 +30,8 @@ def world_of_visits(
     Args:
         visits: a CSV or Parquet file, a data frame or a list of dictionaries, with a row for each
             visit. If `time` has dates with hours, the logit reads the time of day.
-        places: the same with a row for each place, or GeoJSON. Without it, the places are those
-            that the visits name, with the positions and categories that their rows give.
+        places: a table with a row for each place, or GeoJSON. Without it, the places are those that
+            the visits name, with the positions and categories that their rows give.
         columns: your own headings for some fields, as in {"place": "venue"}.
         elsewhere: add one more place, which stands for every place that is not listed.
         attributes: columns of the places that become features of the logit.

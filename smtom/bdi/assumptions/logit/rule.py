@@ -57,11 +57,23 @@ class Logit(ChoiceRule):
     timed: bool | None = Field(
         default=None, description="Whether trips' times are read. If left out, `fit` decides."
     )
-    by_desire: bool = Field(default=False, description="Whether the log desire is added too.")
-    memory: int = Field(default=512, ge=1, le=5000, description="How many trips are remembered.")
-    nested: bool = Field(default=False, description="Whether each category is a nest.")
+    by_desire: bool = Field(
+        default=False, description="Whether the logarithm of the agent's desire is added too."
+    )
+    memory: int = Field(
+        default=512,
+        ge=1,
+        le=5000,
+        description="How many of an agent's latest trips the features read.",
+    )
+    nested: bool = Field(
+        default=False, description="Whether places of one category compete more closely."
+    )
     nesting: float = parameter(
-        0.8, low=0.1, high=1.5, description="λ. Below 1, a nest's places are close substitutes."
+        0.8,
+        low=0.1,
+        high=1.5,
+        description="If `nested`, λ: the lower it is, the closer they compete.",
     )
     other_kinds: dict[str, dict[str, float]] = parameter(
         {}, description="Further kinds of agent, each with the coefficients in which it differs."
@@ -72,8 +84,15 @@ class Logit(ChoiceRule):
     spreads: dict[str, float] = parameter(
         {}, low=0.0, high=100.0, description="Standard deviations of coefficients between agents."
     )
-    hidden: int = Field(default=0, ge=0, le=256, description="The width of an MLP; 0 for none.")
-    network: nn.Module | None = parameter(_network, description="The MLP's weights.")
+    hidden: int = Field(
+        default=0,
+        ge=0,
+        le=256,
+        description="The width of a small network on the features; 0 for none.",
+    )
+    network: nn.Module | None = parameter(
+        _network, description="That network's weights, which `fit` learns."
+    )
     attributes: dict[str, dict[str, float]] = Field(
         default={}, description="Further features: for each, its places that are not 0."
     )
@@ -120,9 +139,10 @@ class Logit(ChoiceRule):
         return self.replace(coefficients=guess, network=None).bind(places)
 
     def with_kinds(self, count: int, varied: Sequence[str] = ()) -> Self:
-        """A copy with so many kinds of agent, for `fit` to tell apart.
+        """A copy with several kinds of agent, for `fit` to tell apart.
 
         Args:
+            count: how many kinds there are.
             varied: the features whose coefficients differ between the kinds; all if empty.
         """
         own = {name: self.coefficients.get(name, 0.0) for name in varied} or self.coefficients
