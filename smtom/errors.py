@@ -5,6 +5,8 @@ is shown with Python's arguments, as in "pass overwrite=True".
 """
 
 import re
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -88,3 +90,11 @@ class SmtomWarning(UserWarning):
 
     def __str__(self) -> str:
         return _in_callers_terms(super().__str__())
+
+
+def warn(text: str) -> None:
+    """Give a `SmtomWarning`, at the line of the user's program that called smtom."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("smtom."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, SmtomWarning, stacklevel=level)

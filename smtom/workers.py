@@ -4,7 +4,6 @@ import copyreg
 import os
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import cloudpickle
 from joblib import Parallel, delayed
 
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.plugins import plugin_errors
 
 if TYPE_CHECKING:
@@ -134,8 +133,7 @@ def _on_cluster(
         running, release, size = as_completed(loop=client.loop), version("smtom"), 1
         try:
             if not client.nthreads():
-                text = f"The scheduler at {address} has no workers yet. Waiting for one."
-                warnings.warn(text, SmtomWarning, stacklevel=2)
+                warn(f"The scheduler at {address} has no workers yet. Waiting for one.")
             while True:
                 room = 2 * max(sum(client.nthreads().values()), 1)
                 while running.count() < room and (batch := list(islice(tasks, size))):

@@ -1,5 +1,6 @@
 import pytest
 
+from smtom import read_log
 from smtom.errors import SmtomError, SmtomWarning, on_command_line
 
 
@@ -25,3 +26,10 @@ def test_an_option_is_named_in_the_callers_terms(kind, typed, called):
     assert str(kind(typed)) == called
     with on_command_line():
         assert str(kind(typed)) == typed
+
+
+def test_a_warning_names_the_callers_line(world):
+    rows = [{"agent": "ann", "path": path} for path in ([0, 1, 2, 3], [0, 3])]
+    with pytest.warns(SmtomWarning, match="skipped 1") as caught:
+        read_log(rows, world, skip_invalid=True)
+    assert caught[0].filename == __file__

@@ -1,13 +1,11 @@
 """Simulated agents whose logs end early, because they are left with no goal to choose."""
 
-import warnings
-
 import numpy as np
 
 from smtom.bdi.assumptions.starts import HomeStart
 from smtom.bdi.logs import Log
 from smtom.bdi.world import World
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 
 
 def dead_ends(world: World) -> list[str]:
@@ -44,9 +42,7 @@ def check_split(world: World, split: str, log: Log, agents: int, trips_each: int
             f"The split {split} is empty: all {agents:,} agents' logs ended before it. {cause} "
             "Connect or open more places."
         )
-    warnings.warn(
+    warn(
         f"The split {split} has {len(log):,} of {agents:,} agents and only {made:,} of "
-        f"{planned:,} trips, so its scores are those of the survivors. {cause}",
-        SmtomWarning,
-        stacklevel=3,
+        f"{planned:,} trips, so its scores are those of the survivors. {cause}"
     )

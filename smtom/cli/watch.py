@@ -1,7 +1,6 @@
 """`watch`."""
 
 import sys
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import click
 
 from smtom.cli import options, runs
 from smtom.cli.printing import print_json
-from smtom.errors import SmtomWarning
+from smtom.errors import warn
 
 
 @click.command()
@@ -53,5 +52,4 @@ def watch(now: bool | None, state: Path | None, **given: Any) -> None:
         print_json(line)
         errors += "error" in line
     if errors:
-        text = f"Events refused, each with an error line: {errors:,}."
-        warnings.warn(text, SmtomWarning, stacklevel=1)
+        warn(f"Events refused, each with an error line: {errors:,}.")

@@ -1,6 +1,5 @@
 """Trained runs and outside models, set against the posterior and the truth."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -17,7 +16,7 @@ from smtom.bdi.held_out import Hold
 from smtom.bdi.logs import Log
 from smtom.btom.heuristics import VisitFrequency
 from smtom.btom.posterior import Posterior
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.evaluation import contrasts, diagnosis
 from smtom.evaluation.baselines import Baselines, Batch, stacked
 from smtom.evaluation.datasets import headline, load_splits, misspecified, tested
@@ -234,7 +233,7 @@ def _notes(runs: Mapping[str, Run], logs: Mapping[str, Log], rows: pd.DataFrame)
                 f"{name} gives probability zero to something possible, so some of its log losses "
                 "or KLs are infinite. Total variation (tv_to_posterior) stays finite."
             )
-            warnings.warn(notes[-1], SmtomWarning, stacklevel=3)
+            warn(notes[-1])
     return notes
 
 

@@ -1,6 +1,5 @@
 """Splits as a study gets them: read from a folder, or simulated."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from smtom import files
 from smtom.bdi.logs import Agent, Log
 from smtom.bdi.splits import HELD_OUT_SPLITS, SPLITS, TEST_SPLITS, simulate
 from smtom.bdi.world import World
-from smtom.errors import ImpossibleTripError, SmtomError, SmtomWarning
+from smtom.errors import ImpossibleTripError, SmtomError, warn
 from smtom.io.logs.file import can_walk, read_log, split_sources, write_log
 from smtom.io.tables import Source
 
@@ -125,5 +124,5 @@ def _walkable(world: World, log: Log, split: str, skip_invalid: bool) -> Log:
             f"The planner {world.planner.kind!r} can produce no trip of {split}."
         )
     if skipped:
-        warnings.warn(f"{split}: skipped {skipped:,} impossible trips.", SmtomWarning, stacklevel=3)
+        warn(f"{split}: skipped {skipped:,} impossible trips.")
     return kept

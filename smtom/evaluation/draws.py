@@ -21,7 +21,7 @@ from smtom.bdi.ruled_out import ruled_out
 from smtom.bdi.world import World
 from smtom.btom.engines import MindDraws
 from smtom.btom.posterior import Posterior
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.evaluation.resampling import guide_draws, resampled_draws
 from smtom.io.logs.answers import thing_axis, trait_axes
 from smtom.workers import SERIAL, Workers
@@ -145,11 +145,9 @@ def convergence(draws: xr.DataTree) -> pd.DataFrame:
         rows.append((name, r_hat, ess))
     table = pd.DataFrame(rows, columns=["variable", "r_hat", "ess"])
     if unsettled := list(table["variable"][table["r_hat"] > HIGHEST_R_HAT]):
-        warnings.warn(
+        warn(
             f"The chains disagree about {', '.join(unsettled)}: R-hat is above {HIGHEST_R_HAT}. "
-            "Raise --particles.",
-            SmtomWarning,
-            stacklevel=2,
+            "Raise --particles."
         )
     return table
 
@@ -170,7 +168,7 @@ def _finished_trips(log: Log, agent: str | int | None) -> Trips:
         return trips
     if len(trips) == 1:
         raise SmtomError(f"{trips.where(0)}: the agent has no finished trip to draw a mind from.")
-    warnings.warn("The trip that is still under way is left out.", SmtomWarning, stacklevel=3)
+    warn("The trip that is still under way is left out.")
     return trips.select(np.arange(len(trips) - 1))
 
 

@@ -1,14 +1,12 @@
 """A quick look at whether a world's planner suits a log, before its answers are believed."""
 
-import warnings
-
 import numpy as np
 
 from smtom.bdi.assumptions.step_planners import Stepwise
 from smtom.bdi.held_out import is_unfitted, is_unlabelled
 from smtom.bdi.logs import Log
 from smtom.bdi.world import World
-from smtom.errors import SmtomWarning
+from smtom.errors import warn
 from smtom.randomness import stream
 
 _TRIPS = 200  # That are looked at.
@@ -48,4 +46,4 @@ def warn_of_misfit(world: World, log: Log) -> None:
 
 def _warn(text: str) -> None:
     mend = "Its answers will be poor. Run `smtom fit` first, and use the fitted world."
-    warnings.warn(f"{text} {mend}", SmtomWarning, stacklevel=4)
+    warn(f"{text} {mend}")

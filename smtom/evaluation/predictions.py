@@ -1,6 +1,5 @@
 """An outside model's attributions, read from the JSON Lines that `infer --json` writes."""
 
-import warnings
 from collections.abc import Iterator
 from itertools import compress
 from pathlib import Path
@@ -14,7 +13,7 @@ from smtom.bdi.held_out import Masks
 from smtom.bdi.logs import Log
 from smtom.bdi.maps.places import Places
 from smtom.bdi.world import World
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.evaluation.attributions import frame
 from smtom.io.logs.answers import thing_axis
 
@@ -80,8 +79,7 @@ def read_predictions(
             f"as agent {missing[0][0]}, trip {missing[0][1]}. Predict each of them."
         )
     if extra:
-        text = f"{path}: passed over {extra:,} lines for trips that are not in the log."
-        warnings.warn(text, SmtomWarning, stacklevel=2)
+        warn(f"{path}: passed over {extra:,} lines for trips that are not in the log.")
     for name in found[keys[0]]:
         axis = thing_axis(world) if name == "closed" else "place"
         dataset[name] = ("trip", axis), np.stack([found[key][name] for key in keys])

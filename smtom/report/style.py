@@ -14,7 +14,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 
 from smtom import files
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 
 INK, GREY, FAINT = "#1f2933", "#7b8794", "#d5dae0"
 EXACT = "#332288"  # The posterior, on every page.
@@ -96,8 +96,7 @@ def save_picture(figure: Figure, out: Path | str | None) -> Figure:
     for own in others:
         warnings.warn(own.message, stacklevel=3)
     if len(others) < len(caught):
-        text = f"{out}: the font lacks some letters of the names. Save it as .svg to keep them."
-        warnings.warn(text, SmtomWarning, stacklevel=3)
+        warn(f"{out}: the font lacks some letters of the names. Save it as .svg to keep them.")
     return figure
 
 

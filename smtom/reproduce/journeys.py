@@ -1,13 +1,12 @@
 """Whole counterfactual trips: walked by the simulator, or planned by an observer."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
 
-from smtom.errors import ImpossibleTripError, SmtomWarning
+from smtom.errors import ImpossibleTripError, warn
 from smtom.reproduce.answers import HALF, SplitAnswers
 from smtom.reproduce.bench import Bench
 from smtom.reproduce.plan import DENSE, SPARSE
@@ -29,8 +28,7 @@ def _rollouts(bench: Bench, study: Study) -> Iterator[Row]:
             try:
                 goal = answers.goal_at(split.seen([0.5]))
             except ImpossibleTripError:
-                text = f"No mind makes all of {split.name}'s {channel} rollouts: no exact row."
-                warnings.warn(text, SmtomWarning, stacklevel=2)
+                warn(f"No mind makes all of {split.name}'s {channel} rollouts: no exact row.")
                 continue
             for metric, values in {
                 "top1": top_k(goal[:, 0], split.goals, 1),

@@ -4,7 +4,6 @@ import hashlib
 import json
 import math
 import sys
-import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from filelock import FileLock, Timeout
 from smtom import files
 from smtom.amortized.runs.folders import WEIGHTS, own_log
 from smtom.amortized.training.sweep import Job, train_many
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.reproduce import beliefs, desires, goals, grading, journeys, minds, report
 from smtom.reproduce.bench import Bench, digest
 from smtom.reproduce.plan import Model, Plan
@@ -197,8 +196,7 @@ def _check_training_data(bench: Bench) -> None:
     if run and train and (run.path / "train.jsonl").is_file():
         goals = [goal for trips, _ in own_log(run.path, "train", run.world) for goal in trips.goals]
         if goals != train.goals.tolist():
-            text = f"{run.path} was trained on other splits, so it has not met the agents of test."
-            warnings.warn(text, SmtomWarning, stacklevel=3)
+            warn(f"{run.path} was trained on other splits, so it has not met the agents of test.")
 
 
 def _finished(out: Path, bench: Bench, study: Study) -> list[Row] | None:

@@ -1,6 +1,5 @@
 """Which engine answers for a world."""
 
-import warnings
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,7 +12,7 @@ from smtom.btom.engines.fast.smc import FastChain
 from smtom.btom.engines.general.chain import GeneralChain
 from smtom.btom.engines.known import attribute_known
 from smtom.btom.engines.scope import fast_gap
-from smtom.errors import SmtomError, SmtomWarning, UnsupportedError
+from smtom.errors import SmtomError, UnsupportedError, warn
 
 ENGINES: dict[str, type[Chain]] = {"fast": FastChain, "general": GeneralChain}
 _OBJECTIONS: WeakKeyDictionary[World, str | None] = WeakKeyDictionary()
@@ -29,7 +28,7 @@ def choose_engine(world: World, asked: str, trips: Trips | None = None) -> str:
     # It is no slower, or the only one there is.
     if not (world.minds_are_listed or world.task or (trips and trips.is_trace)):
         notice = f"{objection} The general engine answers, which can be slower."
-        warnings.warn(notice, SmtomWarning, stacklevel=2)
+        warn(notice)
     return "general"
 
 

@@ -1,6 +1,5 @@
 """Fitting where the likelihood can be computed: no mind bears on it, or all are summed over."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from smtom.bdi.world import World
 from smtom.btom.fit import climbing
 from smtom.btom.fit.coordinates import At, Coordinates, Estimate
 from smtom.btom.fit.derivatives import Neighbourhood, derivative
-from smtom.errors import ImpossibleTripError, SmtomWarning, UnsupportedError
+from smtom.errors import ImpossibleTripError, UnsupportedError, warn
 
 IMPOSSIBLE = -1e5  # Stands for the log of zero, where worlds are ranked by a sum over agents.
 _STRIDES = (16, 4)  # A large log is first climbed on one in so many of its batches.
@@ -114,7 +113,7 @@ class Exact:
             found.append(batch._replace(possible=possible))
         if left_out and not quietly:
             message = f"Left out {left_out:,} cases of {self._subject} that this world rules out."
-            warnings.warn(message, SmtomWarning, stacklevel=2)
+            warn(message)
         return found
 
 

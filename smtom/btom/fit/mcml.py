@@ -4,7 +4,6 @@ Each round draws minds near every agent's posterior, and climbs the marginal lik
 as those draws can be trusted. The last round has more draws, and also gives the intervals.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,7 +22,7 @@ from smtom.btom.fit.derivatives import derivative
 from smtom.btom.fit.draws import Surface
 from smtom.btom.fit.samplers import Draws, Sampler
 from smtom.btom.priors import Priors, visit_counts
-from smtom.errors import SmtomWarning, UnsupportedError
+from smtom.errors import UnsupportedError, warn
 from smtom.randomness import stream
 
 LAST_ROUND = 4  # Times the draws of the others.
@@ -126,7 +125,7 @@ class Rounds:
     def _checked(self, estimate: Estimate, draws: Draws, rough: bool) -> Estimate:
         if draws.impossible and not rough:
             message = f"Left out {len(draws.impossible):,} agents whose trips no mind would make."
-            warnings.warn(message, SmtomWarning, stacklevel=2)
+            warn(message)
         return estimate
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import warnings
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,7 +17,7 @@ from smtom.bdi.gaps import UNSEEN_START, Gaps, marked
 from smtom.bdi.logs import MOST_TRIPS, MOST_TRIPS_AN_AGENT, Log, Trips, require_log
 from smtom.bdi.maps.ids import spelled
 from smtom.bdi.world import World
-from smtom.errors import ImpossibleTripError, SmtomError, SmtomWarning
+from smtom.errors import ImpossibleTripError, SmtomError, warn
 from smtom.io.fields import as_list
 from smtom.io.logs.checks import closure_met, path_checker, walkable
 from smtom.io.logs.labels import LabelChecker, label_fields
@@ -296,7 +295,7 @@ class _Reader:
             )
             if not len(rows):
                 raise ImpossibleTripError(text)
-            warnings.warn(text, SmtomWarning, stacklevel=4)
+            warn(text)
         if not len(rows):
             raise SmtomError(f"{self._table.name} has no trips.")
         first_lines = np.array([agent.first_line for agent in self._agents.values()])
@@ -307,20 +306,16 @@ class _Reader:
         for label in ("desire", "belief"):
             if 0 < (missing := rows[label] < 0).sum() < len(rows):
                 first = rows[missing.argmax()]
-                warnings.warn(
+                warn(
                     f"{self._table.where(first['line'])}: agent {names[first['agent']][0]}, trip "
                     f"{first['number']} has no {label}_vector, though other trips do. That label "
                     f"is dropped for agents that lack it on any trip: "
-                    f"{len(np.unique(rows['agent'][missing])):,} of {len(bounds) - 1:,}.",
-                    SmtomWarning,
-                    stacklevel=4,
+                    f"{len(np.unique(rows['agent'][missing])):,} of {len(bounds) - 1:,}."
                 )
         if self._ignored_truth is not None:
-            warnings.warn(
+            warn(
                 f"{self._table.where(self._ignored_truth)}: really_closed is ignored, since the "
-                "world has no [sight] or [truth].",
-                SmtomWarning,
-                stacklevel=4,
+                "world has no [sight] or [truth]."
             )
         vectors = self._labels.vectors | {"truth": self._situation.truths}
         return PackedLog(

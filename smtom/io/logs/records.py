@@ -3,7 +3,6 @@
 import math
 import re
 import sys
-import warnings
 from array import array
 from collections.abc import Iterable, Iterator, MutableSequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from typing import Any
 
 from smtom.bdi.gaps import Gaps
 from smtom.bdi.maps.ids import spelled
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.io.fields import Columns, as_list, as_name, as_number, listed, lost_digits
 from smtom.io.logs.order import OutOfOrder, goes_back, is_day_number, runs_back
 from smtom.io.tables import Row, Source, Table
@@ -248,7 +247,7 @@ class _Trips:
     def _warn(self, kind: str, line: int, text: str) -> None:
         if kind not in self._warned:
             self._warned.add(kind)
-            warnings.warn(f"{self._table.where(line)}: {text}", SmtomWarning, stacklevel=2)
+            warn(f"{self._table.where(line)}: {text}")
 
 
 def _extend(agent: _Agent, record: Record, line: int, row: Row) -> None:

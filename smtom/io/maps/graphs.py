@@ -3,7 +3,6 @@
 import ast
 import math
 import re
-import warnings
 from collections.abc import Hashable
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from pyproj.exceptions import CRSError, ProjError
 from smtom.bdi.maps.ids import literal, spelled
 from smtom.bdi.maps.streets import MOST_NODES, Streets, straight_metres
 from smtom.bdi.maps.units import SMALL_STEP, fit, in_degrees, unit_problems
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.io.fields import HEADINGS, cleaned
 
 SHAPE_NODES = "shape_nodes"  # The graph's attribute that lists `Streets.shape_nodes`, with spaces.
@@ -66,7 +65,7 @@ def from_networkx(
     if not np.isfinite(straight).all():
         raise SmtomError(f"{source}: its positions lie outside its projection. {_NAME_IT}")
     if (missing := np.isnan(lengths)).any():
-        _warn(
+        warn(
             f"{source}: {missing.sum():,} of {len(lengths):,} edges have no `length`, so they get "
             "that of a straight line. No other attribute, such as `weight`, is taken for one."
         )
@@ -81,7 +80,7 @@ def from_networkx(
                 f"{source}: {text} If the map is right as it is, set its attribute `{UNITS}` to "
                 '"checked".'
             )
-        _warn(f"{source}: {text}")
+        warn(f"{source}: {text}")
     own = dict(zip(names, graph, strict=True)) if keep_ids else _igraph_ids(graph)
     return replace(
         streets,
@@ -189,7 +188,7 @@ def _infer_crs(ends: np.ndarray, lengths: np.ndarray, source: Path | str) -> str
     if step >= _LARGE_STEP and fit(lengths, spans) is not False:
         return "metres"
     if step < SMALL_STEP and as_degrees is None:
-        _warn(f"{source} names no `crs`. Its x and y are taken for longitude and latitude.")
+        warn(f"{source} names no `crs`. Its x and y are taken for longitude and latitude.")
         return "degrees"
     raise SmtomError(
         f"{source} names no `crs`, and its positions and lengths do not show whether x and y are "
@@ -219,7 +218,3 @@ def _number(value: Any) -> float:
         return float(value)
     except (TypeError, ValueError, OverflowError):
         return math.nan
-
-
-def _warn(text: str) -> None:
-    warnings.warn(text, SmtomWarning, stacklevel=3)

@@ -1,6 +1,5 @@
 """Footpaths from OpenStreetMap, through the optional OSMnx."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ import networkx as nx
 from platformdirs import user_cache_path
 
 from smtom.bdi.maps.streets import Streets
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.io.maps.graphml import LARGEST_FILE
 from smtom.io.maps.graphs import SHAPE_NODES, from_networkx
 from smtom.io.text import read_bytes
@@ -70,11 +69,9 @@ def extract_graph(path: Path) -> nx.MultiDiGraph:
             graph = osmnx.distance.add_edge_lengths(graph)
         graph = _simplified(osmnx, graph, str(path))
     if clipped := sum(not all(node in nodes for node in way) for way in ways):
-        warnings.warn(
+        warn(
             f"{path} lacks some nodes of {clipped:,} of its {len(ways):,} streets, which are cut "
-            "there. To keep them, export it with whole ways.",
-            SmtomWarning,
-            stacklevel=2,
+            "there. To keep them, export it with whole ways."
         )
     return graph
 

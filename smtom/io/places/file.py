@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +16,7 @@ from smtom.bdi.maps.places import FARTHEST_SNAP, MOST_PLACES, Places, clashes, n
 from smtom.bdi.maps.streets import Streets, straight_metres
 from smtom.bdi.maps.units import in_degrees
 from smtom.bdi.world import World
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.io.fields import listed, lost_digits
 from smtom.io.places.rows import Entry
 from smtom.io.places.shapes import Claim, claim, on_plane
@@ -236,4 +235,4 @@ def _no_node(entry: Entry, streets: Streets) -> str:
 
 
 def _warn(entry: Entry, text: str) -> None:
-    warnings.warn(f"{entry.where}: {text}", SmtomWarning, stacklevel=2)
+    warn(f"{entry.where}: {text}")

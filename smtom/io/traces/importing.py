@@ -1,7 +1,6 @@
 """From GPS traces to a world and a log."""
 
 import json
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,7 +22,7 @@ from smtom.bdi.maps.places import Places
 from smtom.bdi.maps.streets import Streets
 from smtom.bdi.presets.people import people_world
 from smtom.bdi.world import World
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.io.fields import Columns, field_names, listed
 from smtom.io.logs.file import read_log
 from smtom.io.maps.graphml import MapSource, write_graphml
@@ -238,7 +237,7 @@ def _warn_of_losses(trips: Sequence[Trip], tally: Tally, streets: Streets) -> No
         some = f"{len(gone):,} of the {len(tally.fixes):,} agents"
         texts.append(f"No trip is left of {some}: {listed(gone, 10)}.")
     for text in texts:
-        warnings.warn(text, SmtomWarning, stacklevel=3)
+        warn(text)
 
 
 def _found(

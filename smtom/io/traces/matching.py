@@ -1,6 +1,5 @@
 """Whole traces as paths on a map."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import pairwise
@@ -12,7 +11,7 @@ import pandas as pd
 import shapely
 
 from smtom.bdi.maps.streets import Streets
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.io.maps.graphml import MapSource, graphml_graph, read_map
 from smtom.io.maps.graphs import from_networkx
 from smtom.io.maps.osm import extract_graph
@@ -84,7 +83,7 @@ def match_traces(
     lost = [f"{agent}: {text}" for agent, own in tally.fixes.items() if (text := reasons(own))]
     if lost:
         more = [f"There are {len(lost) - _NAMED:,} more agents."] if len(lost) > _NAMED else []
-        _warn("\n".join(["Some fixes were left out.", *lost[:_NAMED], *more]))
+        warn("\n".join(["Some fixes were left out.", *lost[:_NAMED], *more]))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
@@ -115,19 +114,15 @@ def against_one_way(streets: Streets, nodes: tuple[int, int]) -> str:
 
 def _warn_of(match: Match, streets: Streets, where: str) -> None:
     if match.wrong_way:
-        _warn(
+        warn(
             f"{where}: the trace goes {against_one_way(streets, match.wrong_way)}, and so does "
             "its path. A log may not: use a map for walking."
         )
     if match.share < LEAST_SHARE:
-        _warn(
+        warn(
             f"{where}: only {match.share:.0%} of its fixes lie along its path. Does the map cover "
             "the trace, and have its streets?"
         )
-
-
-def _warn(text: str) -> None:
-    warnings.warn(text, SmtomWarning, stacklevel=3)
 
 
 def load_matcher(graph: MapSource | None, osm: Path | str | None, noise: float) -> Matcher:

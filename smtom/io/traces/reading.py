@@ -1,6 +1,5 @@
 """Clean traces, one at a time and in order of time, from fixes in any order."""
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ import numpy as np
 
 from smtom.bdi.maps.places import FARTHEST_SNAP
 from smtom.bdi.maps.streets import Streets
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.io.tables import NOT_READ, MissingColumn
 from smtom.io.times import Clock, in_zone, zone_named
 from smtom.io.traces.cleaning import OFTEN, SHORTEST_JUMP, wild_fixes, zigzags
@@ -184,9 +183,7 @@ def _gather(
     spellings: dict[str, str] = {}
     for agent, _, _ in spool.names:
         if (first := spellings.setdefault(agent.casefold().lstrip("0"), agent)) != agent:
-            warnings.warn(
-                f"{agent!r} and {first!r} count as two agents.", SmtomWarning, stacklevel=2
-            )
+            warn(f"{agent!r} and {first!r} count as two agents.")
             break
     _tell_of_files(listed, tally)
 
@@ -212,7 +209,7 @@ def _tell_of_files(listed: Sequence[Listed], tally: Tally) -> None:
         raise SmtomError("\n".join(["No trace was found.", *lines]))
     if named:
         text = "\n".join(["These files were passed over:", *named])
-        warnings.warn(text, SmtomWarning, stacklevel=2)
+        warn(text)
 
 
 def _batches(one: Listed, how: Reading, tally: Tally) -> Iterator[Batch]:

@@ -2,13 +2,12 @@
 
 import os
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.io.tables import Source
 from smtom.io.text import uncompressed_name
 
@@ -53,7 +52,7 @@ def list_sources(sources: Any, but: Collection[Path] = ()) -> list[Listed]:
 def _files_in(folder: Path, but: Collection[Path]) -> Iterator[Path]:
     """Hidden files are passed over, such as the copies in Jupyter's .ipynb_checkpoints."""
     if not any(folder.iterdir()):
-        warnings.warn(f"{folder} is empty.", SmtomWarning, stacklevel=2)
+        warn(f"{folder} is empty.")
     left_out = {path.resolve() for path in but}
     for child in sorted(folder.iterdir()):
         if child.name.startswith((".", "__MACOSX")) or child.resolve() in left_out:
@@ -118,9 +117,7 @@ class Owners:
             one.owner for one in self._first.values() if one.in_folder and not one.owner.is_dir()
         ]
         if 1 < len(folders := {file.parent for file in files}) < len(files):
-            warnings.warn(
+            warn(
                 f"Each file of these {len(folders):,} folders is an agent of its own, such as "
-                f"{files[0].name!r}. If each folder is one person, give their parent folder.",
-                SmtomWarning,
-                stacklevel=2,
+                f"{files[0].name!r}. If each folder is one person, give their parent folder."
             )

@@ -20,7 +20,7 @@ from smtom.bdi.tasks.grid import Grid
 from smtom.bdi.tasks.listing import list_task
 from smtom.bdi.tasks.task import Task
 from smtom.bdi.world import OPTIONAL_ROLES, ROLES, World
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.io.maps.graphml import MapSource, read_graphml, read_map, write_graphml
 from smtom.io.places.file import locate
 from smtom.io.places.rows import COLUMNS, Entry, read_places, source_name
@@ -61,7 +61,7 @@ def load_world(
     else:
         world = neutral.neutral_world(locate(entries[0], read_map(graph), entries[1], new=True))
     for text in world.places.cut_off():
-        warnings.warn(text, SmtomWarning, stacklevel=2)
+        warn(text)
     return world
 
 
@@ -138,7 +138,7 @@ def _read(file: TomlFile, graph: MapSource | None, given: _Listed | None) -> Wor
         raise type(error)(f"{file.path}: {error}") from error
     if not world.decides_on_the_way and (places.barriers or world.truth):
         text = "without [sight], agents see no closure and walk through every barrier."
-        warnings.warn(f"{file.path}: {text}", SmtomWarning, stacklevel=3)
+        warn(f"{file.path}: {text}")
     return world
 
 

@@ -1,6 +1,5 @@
 """A first world file, from a map and a list of places."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from smtom.bdi.presets.neutral import neutral_world
 from smtom.bdi.presets.paper import paper_world
 from smtom.bdi.presets.people import people_world
 from smtom.bdi.world import World
-from smtom.errors import SmtomError, SmtomWarning
+from smtom.errors import SmtomError, warn
 from smtom.io.maps.graphml import MapSource, read_map
 from smtom.io.places.areas import CATEGORY, widened
 from smtom.io.places.file import locate
@@ -112,7 +111,7 @@ def init_world(
     if preset == "discovery":
         world = discovery_world(world)
     for text in world.places.cut_off():
-        warnings.warn(text, SmtomWarning, stacklevel=2)
+        warn(text)
     if streets is None:
         files.write(out, world_text(world, None))
     else:
