@@ -31,13 +31,11 @@ FEATURES = {
     "discount": {"discount": 0.9},
     "rewards": {"rewards": {"A": 2.0, "B": 9.0}},
 }
-_AIMED = ("switching", "subgoals", "lookahead", "persistence")
+_AIMED = ("switching", "subgoals")
 PAIRS = [
     (a, b)
     for a, b in combinations(FEATURES, 2)
-    if not FEATURES[a].keys() & FEATURES[b].keys()
-    and not (b == "rewards" and a in _AIMED)
-    and not (b == "discount" and "lookahead" in FEATURES[a])  # The reference cannot guess there.
+    if not FEATURES[a].keys() & FEATURES[b].keys() and not (b == "rewards" and a in _AIMED)
 ]
 
 
@@ -128,6 +126,14 @@ def test_a_search_for_a_key(features):
 @pytest.mark.parametrize("planning", ["beliefs", "qmdp"])
 def test_a_whole_search(planning):
     require_agreement(KEYS, {"failure": 20.0, "planning": planning}, BELIEFS, SEARCH)
+
+
+@pytest.mark.parametrize("discount", [1.0, 0.8])
+def test_a_guess_counts_no_reward_on_the_way(discount):
+    """A gem can be taken once, so its cell is no place to stay."""
+    task = smtom.Grid(rows="A.@g..B", things="g", goals="AB", worlds={"one": {}, "other": {}})
+    settings = {"rewards": {"g": 3.0, "A": 1.0, "B": 2.0}, "lookahead": 2, "discount": discount}
+    require_agreement(task, settings, {"unsure": {"one": 1, "other": 1}}, ["right", "take g"])
 
 
 @pytest.mark.parametrize("feature", ["slip", "qmdp", "likeliest", "discount"])

@@ -138,7 +138,7 @@ class Agent:
         state, knows, aim = node
         if self.arrived(state, aim):
             return 0.0
-        if not self.actions(state, knows):
+        if aim[0] is not None and not self.actions(state, knows):
             return -self.of.failure
         if depth == 0:
             return self.guess(state, aim)
@@ -146,12 +146,14 @@ class Agent:
 
     @cache  # noqa: B019
     def guess(self, state, aim):
-        """For grids without terrain or hidden walls: the value if doors and keys were floor."""
-        gone = str.maketrans(dict.fromkeys([*self.task.keys, *self.task.keys.values()], "."))
-        rows = [row.translate(gone).replace("1", ".").replace("2", ".") for row in self.task.rows]
+        """For grids without terrain or hidden walls: the value if all but goals were floor."""
+        task, of = self.task, self.of
+        marks = [*task.keys, *task.keys.values(), *task.boxes, *task.things]
+        rows = [row.translate(str.maketrans(dict.fromkeys(marks, "."))) for row in task.rows]
         key = "easy", tuple(rows)
         if key not in self.values:
-            self.values[key] = Agent(smtom.Grid(rows=rows, things=self.task.things))
+            settings = {"rewards": of.rewards, "discount": of.discount, "failure": of.failure}
+            self.values[key] = Agent(smtom.Grid(rows=rows), **settings)
         return self.values[key].value((type(state)(state.cell), ((1.0,), (True,)), aim))
 
     @cache  # noqa: B019

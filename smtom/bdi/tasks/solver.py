@@ -195,7 +195,11 @@ class _Sweeps:
 
 
 class _ByPosition(Task):
-    """A task in which only positions matter. What can be done in any state there, can be done."""
+    """A task in which only positions matter. What can be done in any state there, can be done.
+
+    An action that changes the state and stays in place, such as taking a thing, is left out. It
+    could be repeated for ever here.
+    """
 
     model_config: ClassVar[Any] = {"arbitrary_types_allowed": True}
 
@@ -206,10 +210,12 @@ class _ByPosition(Task):
     def of(cls, table: Table) -> "_ByPosition":
         spots, moves = _spots(table), table.moves
         acts = moves.action > GIVE_UP
-        rows = zip(
-            moves.source[acts], moves.target[acts], moves.amounts[acts].tolist(), strict=True
+        rows = zip(moves.source[acts], moves.target[acts], moves.amounts[acts], strict=True)
+        distinct = dict.fromkeys(
+            (spots[source], spots[target], tuple(amounts.tolist()))
+            for source, target, amounts in rows
+            if source == target or spots[source] != spots[target]
         )
-        distinct = dict.fromkeys((spots[u], spots[v], tuple(amounts)) for u, v, amounts in rows)
         ways: dict[Any, dict[str, Any]] = {spot: {} for spot in spots}
         for source, *way in distinct:
             ways[source][str(len(ways[source]))] = way
