@@ -109,10 +109,13 @@ def is_unfitted(world: World) -> bool:
 def learned_trips(worlds: Iterable[World], logs: Sequence[Log]) -> list[Masks]:
     """[log][agent][trip] whether any of the worlds learned from a trip.
 
-    It refuses to tell, for a real log, if a world is unfitted or has counts of unknown trips.
+    It refuses to tell, for a real log, if a world is unfitted, has counts of unknown trips, or has
+    learned from visits that cannot be told from these.
+
     """
     found = [[np.zeros(len(trips), bool) for trips, _ in log] for log in logs]
     is_real = any(map(is_unlabelled, logs))
+    agents = [trips for log in logs for trips, _ in log]
     for world in worlds:
         if is_real and is_unfitted(world):
             raise SmtomError(
@@ -126,6 +129,13 @@ def learned_trips(worlds: Iterable[World], logs: Sequence[Log]) -> list[Masks]:
                 "This world has counts of trips but no record of which, and they are not the "
                 "counts of this log or of its earlier trips. Give the log that it was fitted to "
                 "as --train LOG, or fit it again."
+            )
+        if is_real and (doubted := record.in_doubt(world.streets, agents)).any():
+            raise SmtomError(
+                f"This world has learned from visits of agent {agents[doubted.argmax()].agent}, "
+                "and the log lacks some of them. Without times, the rest cannot be told from later "
+                "visits. Keep every row that it learned from, or give the visits times. If these "
+                "are all later visits, give the log that it was fitted to as --train LOG."
             )
         for masks, log in zip(found, logs, strict=True):
             among = record.among(world.streets, [trips for trips, _ in log])

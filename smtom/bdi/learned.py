@@ -9,6 +9,9 @@ know one, and either is enough:
   is only the row before, and changes when rows are left out.
 - By its agent's *history*: one digest of all the trips that were learned, in any order. It needs no
   id, and no time, and it is found among any earlier and later trips.
+
+Neither finds visits without times once rows are left out, since a creature of habit would make the
+same visits later. `Learned.in_doubt` names those agents, so that scoring can refuse them.
 """
 
 from collections import defaultdict
@@ -37,13 +40,13 @@ class History(NamedTuple):
         trips: how many there are.
         paths: of their paths.
         timed: of their paths and minutes; 0 without times.
-        named: of their paths and the agent's id.
+        name: of the agent's id.
     """
 
     trips: int
     paths: int
     timed: int
-    named: int
+    name: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -124,6 +127,15 @@ class Learned:
                     own[agent.finished[more]] = True
         return found
 
+    def in_doubt(self, streets: Streets, log: Sequence[Trips]) -> np.ndarray:
+        """[agent] whether it was learned from, and its visits have no times to tell which were."""
+        if streets.graph.nnz or not (self.histories and log):
+            return np.zeros(len(log), bool)
+        agents = [_Digests(streets, trips) for trips in log]
+        lost = [h for h, found in _Windows(agents).matching(self.histories).items() if not found]
+        names, untimed = {h.name for h in lost}, {h.name for h in lost if not h.timed}
+        return np.array([one.name in (untimed if one.is_timed else names) for one in agents])
+
     def _marked(self, agent: "_Digests") -> np.ndarray:
         """[finished trip] whether each has a mark, by either clock, with or without the id."""
         found = np.zeros(len(agent.finished), bool)
@@ -132,11 +144,12 @@ class Learned:
         return found
 
     def _in_marked_runs(self, agent: "_Digests") -> np.ndarray:
-        """[finished trip] whether an untimed mark covers each. A stray run is chance."""
+        """[finished trip] whether each is in a marked run, or before one. A stray run is chance."""
         found = np.zeros(len(agent.finished), bool)
         for first, mark in enumerate(agent.untimed_marks()):
             found[first : first + _TELLING] |= mark in self.marks
-        return found & (found[: 2 * _TELLING].all() or 2 * found.sum() >= len(found))
+        is_telling = found[: 2 * _TELLING].all() or 2 * found.sum() >= len(found)
+        return np.logical_or.accumulate(found[::-1])[::-1] & is_telling
 
     def _histories_among(self, agents: Sequence["_Digests"]) -> Iterator[tuple[int, int, int]]:
         """The agent, first finished trip and number of trips of each history that a log has."""
@@ -145,7 +158,7 @@ class Learned:
         # Short histories under other ids count only together, as they do in a renamed log.
         renamed = all(candidates[h] for h in short) and sum(h.trips for h in short) >= _TELLING
         for history, found in candidates.items():
-            named = [n for n in found if agents[n].named(history.paths) == history.named]
+            named = [n for n in found if agents[n].name == history.name]
             if named or history.trips >= _TELLING or renamed:
                 yield from ((number, found[number], history.trips) for number in named or found)
 
@@ -155,13 +168,13 @@ class _Digests:
 
     def __init__(self, streets: Streets, trips: Trips) -> None:
         self.finished = np.flatnonzero(trips.goals >= 0)
-        self._name = spelled(trips.agent)
+        self.name = _digest(spelled(trips.agent))
         nodes = (trips.paths[trip].tolist() for trip in self.finished.tolist())
         self.paths = [_digest(*(streets.ids[node] for node in path)) for path in nodes]
-        self._marked = self.paths
+        self._marked_by = self.paths
         if not streets.graph.nnz:
             ends = (trips.paths[trip][-1] for trip in self.finished.tolist())
-            self._marked = [_digest(streets.ids[end]) for end in ends]
+            self._marked_by = [_digest(streets.ids[end]) for end in ends]
         unknown = np.full(len(trips), np.nan)
         hours = trips.covariates.get("time", unknown)[self.finished]
         offsets = np.nan_to_num(trips.covariates.get("utc_offset", unknown)[self.finished])
@@ -172,13 +185,14 @@ class _Digests:
 
     def timed_marks(self, seconds: np.ndarray, *, named: bool) -> list[int]:
         """[trip] marks, by one of the two clocks."""
-        name, trips = self._name if named else "", zip(self._marked, seconds.tolist(), strict=True)
+        name = self.name if named else ""
+        trips = zip(self._marked_by, seconds.tolist(), strict=True)
         return [_digest(name, *trip, size=_MARK_BYTES) for trip in trips]
 
     def untimed_marks(self) -> list[int]:
         """[trip] the mark of each trip with those that follow it, as far as there are enough."""
         return [
-            _digest(self._name, *self.paths[first : first + _TELLING], size=_MARK_BYTES)
+            _digest(self.name, *self.paths[first : first + _TELLING], size=_MARK_BYTES)
             for first in range(len(self.paths) - _TELLING + 1)
         ]
 
@@ -187,14 +201,10 @@ class _Digests:
         trips = zip(self.paths, (self.local // 60).tolist(), strict=True)
         return [_digest(*trip) if self.is_timed else 0 for trip in trips]
 
-    def named(self, digest: int) -> int:
-        """A digest together with the agent's id."""
-        return _digest(self._name, digest)
-
     def history(self) -> History:
         """All of the trips as one history."""
         paths, timed = sum(self.paths) % 2**64, sum(self.timed_paths()) % 2**64
-        return History(len(self.paths), paths, timed, self.named(paths))
+        return History(len(self.paths), paths, timed, self.name)
 
 
 class _Windows:

@@ -136,10 +136,12 @@ def _without_ruled_out(world: World, log: Log, found: xr.Dataset) -> xr.Dataset:
 
 
 def _learned(world: World, log: Log) -> np.ndarray:
-    """[trip] whether the world learned from each; None where its file does not tell."""
-    record = record_of(world, [log])
-    found = np.concatenate(record.among(world.streets, [trips for trips, _ in log]))
-    return np.where(found, True, np.array(None)) if record.unrecorded else found
+    """[trip] whether the world learned from each; None where that cannot be told."""
+    record, agents = record_of(world, [log]), [trips for trips, _ in log]
+    found = np.concatenate(record.among(world.streets, agents))
+    doubted = record.in_doubt(world.streets, agents) | bool(record.unrecorded)
+    unknown = doubted.repeat([len(trips) for trips in agents]) & ~found
+    return np.where(unknown, np.array(None), found) if unknown.any() else found
 
 
 def records(attribution: xr.Dataset) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """The record of the trips that a world has learned from."""
 
 import re
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ from support.records import marked, trip_rows
 from support.worlds import tiny_world
 
 import smtom
+from smtom.bdi.held_out import learned_trips
 
 WORLD = tiny_world(planner=smtom.Stepwise())
 CLOCKS = ("seconds", "days", None)
@@ -97,3 +99,28 @@ def test_visits_are_known_when_the_rows_before_them_are_left_out():
     visits = pd.DataFrame({"agent": "ann", "place": [*"abc"] * 4, "time": times})
     world = having(visits[:8], smtom.world_of_visits(visits))
     assert marked(world, visits[::2]) == [[0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize("left_out", [[7], [1, 4, 7, 10], range(0, 12, 2)])
+def test_visits_without_times_are_refused_if_learned_rows_are_left_out(left_out):
+    visits = pd.DataFrame({"agent": "ann", "place": [*"abcbacabacbc"]})
+    world = having(visits[:8], smtom.world_of_visits(visits))
+    world = world.replace(learned=replace(world.learned, fitted=True))
+
+    def learned(*tables):
+        return learned_trips([world], [smtom.read_log(table, world) for table in tables])[0][0]
+
+    thinned = visits.drop(left_out)
+    with pytest.raises(smtom.SmtomError, match="learned from visits of agent ann"):
+        learned(thinned)
+    found = smtom.infer(smtom.Posterior(world), smtom.read_log(thinned, world))
+    assert found.learned.values[-1] is None
+    assert False not in found.learned.values
+    assert learned(visits.drop([9])).tolist() == [True] * 8 + [False] * 3
+    assert not learned(visits[8:], visits[:8]).any()
+    assert not learned(thinned.assign(agent="bob")).any()
+
+
+def test_trips_without_times_are_known_around_one_that_is_left_out():
+    rows = trip_rows(WORLD, agents=1, trips=20, clock=None)
+    assert marked(having(rows[:16]), rows[:3] + rows[4:]) == [list(range(15))]
