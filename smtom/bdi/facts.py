@@ -16,7 +16,7 @@ EVENT_DIMS = {
     "time": 0,  # Hours on the local clock since 1970 began, so `time % 24` is the hour of the day.
     "trip_rates": 1,  # [24] the agent's own factors in a schedule.
     "earlier": 1,  # `Earlier`
-    "trail": 1,  # [step] the latest earlier routes that arrived, each followed by -1.
+    "trail": 1,  # [step] the latest earlier routes that arrived, each followed by -1. A gap is -2.
     "truth": 1,  # [thing] 1 for really open, and for the true one of a task's possible worlds.
     "belief": 1,  # [thing] as acted on.
     "own_belief": 1,  # [thing] the belief without a trip's override.

@@ -6,7 +6,6 @@ taken to say nothing of the goal.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,11 +17,12 @@ from smtom.bdi.logspace import safe_log
 from smtom.bdi.maps.streets import Streets
 
 GAP = "..."  # Its mark in a path, as people write it.
+UNSEEN = -2  # Its mark in the fact `trail`.
 UNSEEN_START = (-1, 0)  # The gap before a path whose start was not seen.
 # For each gap, the steps of the path at which the walker was last seen, and was seen again.
 Gaps = tuple[tuple[int, int], ...]
 # From states and exits [move], a function from numbers of steps [number] to the chances
-# [number or 1, place, move]. A state is the edge just walked or, at a start, the node plus the
+# [number or 1, move, place]. A state is the edge just walked or, at a start, the node plus the
 # number of edges.
 MoveChances = Callable[[np.ndarray, np.ndarray], Callable[[np.ndarray], Tensor]]
 
@@ -63,6 +63,14 @@ def was_seen(steps: int, gaps: Gaps) -> np.ndarray:
     return seen
 
 
+def was_walked(steps: int, gaps: Gaps) -> np.ndarray:
+    """[step] whether a stored path's ways into and out of each node were both seen."""
+    walked = np.ones(steps, bool)
+    for last, again in gaps:
+        walked[max(last, 0) : again + 1] = False
+    return walked
+
+
 def bridged(streets: Streets, parts: Sequence[Sequence[int]]) -> tuple[list[int], Gaps] | int:
     """The path through some stretches that were seen, and its gaps.
 
@@ -83,11 +91,11 @@ def bridged(streets: Streets, parts: Sequence[Sequence[int]]) -> tuple[list[int]
     return path, tuple(gaps)
 
 
-def marked(entries: Sequence[object], gaps: Gaps) -> list[object]:
-    """A stored path's entries as people write them, with `GAP` in place of each guess."""
+def marked(entries: Sequence[object], gaps: Gaps, mark: object = GAP) -> list[object]:
+    """A stored path's entries as people write them, with a mark in place of each guess."""
     written = list(entries)
     for last, again in reversed(gaps):
-        written[last + 1 : again] = [GAP]
+        written[last + 1 : again] = [mark]
     return written
 
 
@@ -107,9 +115,14 @@ def alignments(routes: np.ndarray, sightings: Sightings) -> np.ndarray:
 class _Message(NamedTuple):
     """The forward algorithm's weights at a node that was seen."""
 
-    weight: Tensor  # [number, place, state] of having made `fewest` + number steps
+    weight: Tensor  # [number, state, place] of having made `fewest` + number steps
     states: np.ndarray  # [state]
     fewest: int
+
+    def normalised(self) -> tuple["_Message", Tensor]:
+        """With weights that sum to one for each goal; and [place] the log of their old sums."""
+        total = self.weight.sum((0, 1))
+        return self._replace(weight=self.weight / total.where(total > 0, 1.0)), safe_log(total)
 
 
 def forward_log_likelihood(
@@ -122,27 +135,36 @@ def forward_log_likelihood(
         ages: whether its chances depend on the number of steps that it has made.
     """
     first = np.array([len(streets.lengths) + sightings.nodes[0]])
-    message = _Message(allowed.double()[None, :, None], first, 0)
-    gains = [safe_log(allowed.double())]
-    for (last, node), after_gap in zip(
-        pairwise(sightings.nodes.tolist()), sightings.after_gap[1:], strict=True
-    ):
-        advance = _across_gap if after_gap else _one_step
-        weight, states, fewest = advance(streets, chances, message, last, node)
-        weight = weight if ages else weight.sum(0, keepdim=True)
-        total = weight.sum((0, 2))
-        message = _Message(weight / torch.where(total > 0, total, 1.0)[:, None], states, fewest)
-        gains.append(safe_log(total))
+    message = _Message(allowed.double()[None, None], first, 0)
+    gains, last = [safe_log(allowed.double())], None
+    for stretch in np.split(sightings.nodes, np.flatnonzero(sightings.after_gap)):
+        if last is not None:
+            message = _across_gap(streets, chances, message, last, stretch[0])
+            if not ages:
+                message = message._replace(weight=message.weight.sum(0, keepdim=True))
+            message, gain = message.normalised()
+            gains.append(gain)
+        for edge, chance in _seen_steps(streets, chances, message, stretch):
+            weight = (message.weight * chance).sum(1, keepdim=True)
+            message, gain = _Message(weight, np.array([edge]), message.fewest + 1).normalised()
+            gains.append(gain)
+        last = stretch[-1]
     return torch.stack(gains).cumsum(0)
 
 
-def _one_step(
-    streets: Streets, chances: MoveChances, message: _Message, last: int, node: int
-) -> _Message:
-    weight, states, fewest = message
-    (exit,) = np.flatnonzero(streets.neighbours[last] == node)
-    of_step = chances(states, np.full(len(states), exit))(fewest + np.arange(len(weight)))
-    return _Message((weight * of_step).sum(-1, True), streets.exits[last, [exit]], fewest + 1)
+def _seen_steps(
+    streets: Streets, chances: MoveChances, message: _Message, stretch: np.ndarray
+) -> list[tuple[int, Tensor]]:
+    """Each edge of a stretch, with its chances [number, state, place]. One call gives them all."""
+    if not len(edges := streets.edges(stretch)):
+        return []
+    numbers, ways_in = message.weight.shape[:2]
+    exits = edges - streets.graph.indptr[stretch[:-1]]
+    states = np.append(message.states, edges[:-1])
+    of_moves = chances(states, np.append(exits[:1].repeat(ways_in), exits[1:]))
+    table = of_moves(message.fewest + np.arange(numbers + len(edges)))
+    by_step = table.expand(numbers + len(edges), -1, -1).split([ways_in] + [1] * len(exits[1:]), 1)
+    return [(edge, by_step[step][step : step + numbers]) for step, edge in enumerate(edges)]
 
 
 def _across_gap(
@@ -160,21 +182,21 @@ def _across_gap(
     ends = np.flatnonzero(at == node)
 
     tolerance = _TOLERANCE if len(streets) <= _NEAREST else _LOOSE_TOLERANCE
-    walking = message.weight.new_zeros(message.weight.shape[1], len(states))
-    sources = torch.from_numpy(source).expand(len(walking), -1)
+    walking = message.weight.new_zeros(len(states), message.weight.shape[-1])
+    sources = torch.from_numpy(source)
     arrivals: list[Tensor] = []
     earliest = 0  # The first step at which any walker arrives.
     for step in range(1, _LONGEST_GAP + len(message.weight)):
         if step <= len(message.weight):
-            walking = walking.index_add(1, entries, message.weight[step - 1])
-        moved = walking.gather(1, sources) * of_step(np.array([message.fewest + step - 1]))[0]
-        walking = torch.zeros_like(walking).scatter_add(1, target.expand_as(moved), moved)
-        arrivals.append(walking[:, ends])
+            walking = walking.index_add(0, entries, message.weight[step - 1])
+        moved = walking.index_select(0, sources) * of_step(np.array([message.fewest + step - 1]))[0]
+        walking = torch.zeros_like(walking).index_add_(0, target, moved)
+        arrivals.append(walking[ends])
         earliest = earliest or (step if arrivals[-1].any() else 0)
         if step % _ROUND == 0 and step >= len(message.weight):
-            arrived = torch.stack(arrivals).sum(-1)
+            arrived = torch.stack(arrivals).sum(1)
             negligible = tolerance * arrived.sum(0)
-            done = walking.sum(1) <= negligible
+            done = walking.sum(0) <= negligible
             # Walkers who linger far from the node are not waited for once arrivals have died away.
             if earliest and step >= max(len(message.weight), 3 * earliest + 6 * _ROUND):
                 done |= arrived[-_ROUND:].sum(0) <= negligible

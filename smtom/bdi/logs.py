@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from smtom.bdi.gaps import UNSEEN_START, Gaps, was_seen
+from smtom.bdi.gaps import UNSEEN, UNSEEN_START, Gaps, marked, was_seen
 from smtom.bdi.maps.places import Places
 from smtom.errors import SmtomError
 from smtom.stats.clusters import label_order
@@ -77,12 +78,12 @@ class Trips:
 
     @cached_property
     def trail(self) -> tuple[np.ndarray, np.ndarray]:
-        """The paths seen whole, end to end with -1 around each; and [trip] how much is earlier."""
-        arrived = ((self.goals >= 0) & ~self.has_gaps).tolist()
+        """The finished paths as seen, with -1 around each; and [trip] how much comes earlier."""
         parts = [
-            np.append(p, -1) if yes else p[:0] for p, yes in zip(self.paths, arrived, strict=True)
+            [*marked(path.tolist(), self.gaps_of(trip), UNSEEN), -1] if goal >= 0 else []
+            for trip, (path, goal) in enumerate(zip(self.paths, self.goals, strict=True))
         ]
-        return np.concatenate([[-1], *parts]).astype(np.int32), np.cumsum([1, *map(len, parts)])
+        return np.fromiter(chain([-1], *parts), np.int32), np.cumsum([1, *map(len, parts)])
 
     @property
     def spells(self) -> np.ndarray:

@@ -47,6 +47,23 @@ def test_a_step_is_the_mixture_beside_the_own_trips_that_came_that_way(world, re
     assert step([1, 5, 6], read) == pytest.approx((step([1, 5, 6], none) + extra) / (1 + extra))
 
 
+def test_the_seen_stretches_of_a_trip_with_a_gap_teach_and_its_guess_does_not(world):
+    def taught(path):
+        rows = [{"agent_id": agent, "path": path} for agent in range(3)]
+        log = [t for t, _ in smtom.read_log([*rows, {"agent_id": 0, "path": PATHS[1]}], world)]
+        facts = situation_of(world, log[0], 1).only(["trail"])
+        own = world.planner.step_scorer([np.array(PATHS[0])], facts)(world.planner)[:, WORK]
+        return own.numpy(), world.planner.counted([log[0].select([0]), *log[1:]]).counts["work"]
+
+    (whole, all_turns), (gapped, turns) = taught(PATHS[0]), taught([0, 4, "...", 9, 13, 14])
+    unread = world.planner.step_scorer([np.array(PATHS[0])])(world.planner)[:, WORK].numpy()
+    seen = np.array([True, False, False, False, True, True])  # The ways in and out of each node.
+    assert (whole > unread + 0.05).all()
+    np.testing.assert_allclose(gapped, np.where(seen, whole, unread))
+    assert len(turns.split()) == 3
+    assert set(turns.split()) < set(all_turns.split())
+
+
 def test_own_routes_are_drawn_as_they_are_scored(world, read):
     planner, count = world.planner, 3000
     with seeded(0):

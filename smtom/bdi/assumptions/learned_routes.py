@@ -26,7 +26,7 @@ from smtom.bdi.assumptions.planners import (
 )
 from smtom.bdi.assumptions.precedents import OwnTurns, Precedents
 from smtom.bdi.facts import Facts
-from smtom.bdi.gaps import Sightings, forward_log_likelihood
+from smtom.bdi.gaps import Sightings, forward_log_likelihood, was_walked
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import normalise, safe_log
 from smtom.bdi.maps.places import Places
@@ -352,10 +352,10 @@ class LearnedRoutes(Planner):
             at = self.junctions(states, has_moved, goals, precedents, np.zeros_like(states))
 
             def weights(number: float) -> Tensor:
-                """[2, place, move] those of a walker who has made so many steps."""
+                """[2, move, place] those of a walker who has made so many steps."""
                 aged = at._replace(number=torch.full(at.number.shape, number))
                 share, total = self._weights(self._moves(aged))
-                return torch.stack([share[row, :, exit].T, total[row, :, 0].T])
+                return torch.stack([share[row, :, exit], total[row, :, 0]])
 
             fresh, weary = weights(0.0), weights(np.inf)
 
@@ -372,15 +372,15 @@ class LearnedRoutes(Planner):
     # Counts are words "state.option:trips", in the terms of `Steps`.
 
     def counted(self, log: Sequence[Trips]) -> Self:
-        """A copy with the counts of a log's finished trips, but for those with gaps."""
-        whole = (t.select(np.flatnonzero(~t.has_gaps)) if t.has_gaps.any() else t for t in log)
-        log = [trips for trips in whole if len(trips)]
+        """A copy with the counts of a log's finished trips, as far as they were seen."""
         paths = [path for trips in log for path in compress(trips.paths, trips.goals >= 0)]
+        gaps = [trips.gaps_of(trip) for trips in log for trip in np.flatnonzero(trips.goals >= 0)]
         if not paths:
             return self.replace(counts={}, other_counts="", counted_on=self._digest)
         state, number, option = Steps.along(self.places.streets, paths)
         agent, _, goal = (column[np.cumsum(number == 0) - 1] for column in finished_trips(log))
-        keys = np.column_stack([goal, state, option])
+        seen = np.concatenate([*map(was_walked, map(len, paths), gaps)])
+        keys, agent = np.column_stack([goal, state, option])[seen], agent[seen]
         turns, trips = shared_counts(keys, agent)
         counts = {}
         for place in np.unique(turns[:, 0]):

@@ -20,17 +20,19 @@ class OwnTurns(NamedTuple):
 class Precedents:
     """The fact `trail` [walker, step], indexed by walker and node.
 
+    A pass through a node beside a gap matches no way in, or no way out.
+
     Args:
         wanted: [node] whether each will be asked about; all if left out.
     """
 
     def __init__(self, places: Places, trail: np.ndarray, wanted: np.ndarray | None = None) -> None:
         self._places = places
-        walker, at = np.nonzero((trail >= 0) & np.logical_or.accumulate(trail < 0, axis=1))
+        walker, at = np.nonzero((trail >= 0) & np.logical_or.accumulate(trail == -1, axis=1))
         node, before, after = (trail[walker, at + shift] for shift in (0, -1, 1))
-        route, owner = np.cumsum(before < 0) - 1, walker[before < 0]
+        route, owner = np.cumsum(before == -1) - 1, walker[before == -1]
         age = owner.searchsorted(owner, "right") - np.arange(len(owner))
-        origin, goal = places.at_node[node[before < 0]], places.at_node[node[after < 0]]
+        origin, goal = places.at_node[node[before == -1]], places.at_node[node[after == -1]]
         kept = np.arange(len(node)) if wanted is None else np.flatnonzero(wanted[node])
         keys = walker[kept] * len(places.streets) + node[kept]
         kept, self._keys = kept[order := keys.argsort(kind="stable")], keys[order]
@@ -56,7 +58,7 @@ class Precedents:
             same = (came[row] == before[step]) | (before == node)[step]
             own, own_step = row[same], step[same]
             exits = (neighbours[node[own_step]] == went[own, None]) & (went[own, None] >= 0)
-            options = np.column_stack([exits, (went[own] < 0) & (bound_for is not None)])
+            options = np.column_stack([exits, (went[own] == -1) & (bound_for is not None)])
             fits = (
                 np.ones((len(own), 1), bool)
                 if bound_for is None

@@ -209,8 +209,9 @@ class StepPlanner(Planner):
         def chances(state: np.ndarray, exit: np.ndarray) -> Callable[[np.ndarray], Tensor]:
             node = np.append(streets.targets, np.arange(len(streets)))[state]
             by_exit = self.exit_log_probs(node, goals, facts.unsqueezed(2))
-            taken = by_exit[..., np.arange(len(exit)), exit].exp().reshape(1, len(goals), -1)
-            return lambda _: taken
+            taken = by_exit[..., np.arange(len(exit)), exit].exp().reshape(len(goals), -1)
+            table = taken.T.contiguous()[None]
+            return lambda _: table
 
         allowed = self.allowed[int(sightings.nodes[0])]
         return forward_log_likelihood(streets, sightings, allowed, chances, ages=False) + watched
