@@ -6,6 +6,7 @@ question before the first step, which every trip has. Both are answered with the
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -14,7 +15,7 @@ import torch
 
 from smtom.bdi.assumptions.moments import LiveMoment
 from smtom.bdi.logs import Trips
-from smtom.bdi.observer import Observer
+from smtom.bdi.observer import Attribution, Observer
 from smtom.bdi.walks.walk import require_live
 from smtom.bdi.world import World
 
@@ -42,6 +43,17 @@ def before_any_step(trips: Trips, reveals: Sequence[float]) -> np.ndarray:
     """[trip, reveal] whether it is reveal 0 of a finished trip, or a trip that has just begun."""
     begun = np.array([len(path) == 1 for path in trips.paths])[:, None]
     return np.where(trips.goals[:, None] < 0, begun, np.asarray(reveals) == 0)
+
+
+def as_watched(
+    world: World, found: Attribution, paths: Sequence[np.ndarray], seen: np.ndarray
+) -> Attribution:
+    """An attribution whose goals and intentions are `without_moment`."""
+    now = dict(found.now)
+    if "intention" in now:
+        now["intention"] = without_moment(world, now["intention"], paths, seen)
+    goal = without_moment(world, found.goal, paths, seen)
+    return replace(found, goal=goal, now=now, log_goal=None)
 
 
 def without_moment(

@@ -11,13 +11,16 @@ from smtom.amortized.networks.wiring import Network
 from smtom.amortized.runs.reading import Reading
 from smtom.bdi.logs import Trips
 from smtom.bdi.observer import Attribution
+from smtom.bdi.watching import as_watched
 
 
 class NetworkFollower:
     """Encodes the history once, at a trip's first node. Later nodes cost only their prefix."""
 
-    def __init__(self, network: Network, *, seed: int = 0, now: bool = False) -> None:
-        self._network, self._seed, self._now = network, seed, now
+    def __init__(
+        self, network: Network, *, seed: int = 0, now: bool = False, live: bool = False
+    ) -> None:
+        self._network, self._seed, self._now, self._live = network, seed, now, live
 
     def begin(self, trips: Trips) -> None:
         """The present trip has its first node."""
@@ -29,7 +32,10 @@ class NetworkFollower:
 
     def look(self, trips: Trips) -> Attribution:
         """What to make of all the present trip's nodes so far."""
-        return self.reading(trips).attribution(now=self._now)
+        found, path = self.reading(trips).attribution(now=self._now), trips.paths[-1]
+        if not self._live:
+            return found
+        return as_watched(self._network.world, found, [path], np.array([[len(path)]]))
 
     def reading(self, trips: Trips) -> Reading:
         """The reading of the present trip alone."""

@@ -19,11 +19,11 @@ from smtom.amortized.runs.folders import (
 from smtom.amortized.runs.following import NetworkFollower
 from smtom.amortized.runs.reading import Reading
 from smtom.amortized.runs.together import attribute_together
-from smtom.amortized.runs.watching import WatchingRun
 from smtom.amortized.settings import Settings
 from smtom.amortized.worlds.recipe import require_taken
 from smtom.bdi.logs import Trips, require_trips
 from smtom.bdi.observer import Attribution, Follower
+from smtom.bdi.watching import as_watched
 from smtom.bdi.world import World
 from smtom.errors import SmtomError, UnsupportedError
 from smtom.io.logs.watch import Watcher
@@ -39,12 +39,15 @@ class Run:
         network: its `Network`, on the CPU and ready to predict.
         curve: losses and validation scores through training, a record for each period.
         seed: draws the `paper` recipe's contexts, when it is called as an observer.
+        live: whether it watches each trip from its start, so that a short prefix is no sign of a
+            short trip.
     """
 
     path: Path
     network: Network
     curve: list[dict[str, float]]
     seed: int = 0
+    live: bool = False
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, model={self.name!r}, recipe={self.settings.recipe!r})"
@@ -71,9 +74,9 @@ class Run:
         return () if recipe.is_extended and recipe.gives_now else ("now",)
 
     @property
-    def watching(self) -> WatchingRun:
+    def watching(self) -> "Run":
         """It as an observer who watches each trip from its start."""
-        return WatchingRun(self)
+        return replace(self, live=True)
 
     def in_world(self, world: World) -> "Run":
         """This run for another world. Only a run for many worlds takes one that is not its own.
@@ -111,7 +114,8 @@ class Run:
         return Reading.of(self.network, batch)
 
     def __call__(self, trips: Trips, seen: np.ndarray, *, now: bool = False) -> Attribution:
-        return self.read(trips, seen, seed=self.seed).attribution(now=self.gives_now(now))
+        found = self.read(trips, seen, seed=self.seed).attribution(now=self.gives_now(now))
+        return as_watched(self.world, found, trips.paths, seen) if self.live else found
 
     def many(
         self, agents: Sequence[Trips], seen: Sequence[np.ndarray], *, now: bool = False
@@ -121,7 +125,11 @@ class Run:
             return [self(trips, cuts, now=now) for trips, cuts in zip(agents, seen, strict=True)]
         for trips in agents:
             require_trips(trips, self.world.places)
-        return attribute_together(self.network, agents, seen)
+        found = attribute_together(self.network, agents, seen)
+        if not self.live:
+            return found
+        each = zip(found, agents, seen, strict=True)
+        return [as_watched(self.world, one, trips.paths, cuts) for one, trips, cuts in each]
 
     def watch(
         self,
@@ -149,7 +157,7 @@ class Run:
 
     def follower(self, *, now: bool) -> Follower:
         """The filter behind one watcher, with the network's own answers."""
-        return NetworkFollower(self.network, seed=self.seed, now=now)
+        return NetworkFollower(self.network, seed=self.seed, now=now, live=self.live)
 
     def gives_now(self, asked: bool | None) -> bool:
         """Whether to give the `now` fields: as asked, or by default if it can."""
