@@ -10,15 +10,16 @@ import tempfile
 import tomllib
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from filelock import FileLock, Timeout
 
 from smtom.errors import SmtomError
 
+_Value = TypeVar("_Value")
 _SCRATCH = ".partial-"
 _LOCK = f"{_SCRATCH}lock"
 _RUN = "run.json"  # It makes a folder a run, to which these files then belong.
@@ -42,23 +43,22 @@ _TRAINING = ContextVar("training", default=False)
 
 
 @contextmanager
-def own_inputs() -> Iterator[None]:
+def _holding(variable: ContextVar[_Value], value: _Value) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def own_inputs() -> AbstractContextManager[None]:
     """A block that counts as a program of its own: what it reads is protected until it ends."""
-    token = _SEEN.set(_Seen(set(), set()))
-    try:
-        yield
-    finally:
-        _SEEN.reset(token)
+    return _holding(_SEEN, _Seen(set(), set()))
 
 
-@contextmanager
-def training() -> Iterator[None]:
+def training() -> AbstractContextManager[None]:
     """A block that may replace the files of a run."""
-    token = _TRAINING.set(True)
-    try:
-        yield
-    finally:
-        _TRAINING.reset(token)
+    return _holding(_TRAINING, True)
 
 
 def note_input(path: Path) -> None:
@@ -99,30 +99,32 @@ def _identity(path: Path) -> tuple[int, ...] | None:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
+def locked(lock: Path, written: Path) -> AbstractContextManager[object]:
+    """Take the lock that keeps other processes from writing a file or a folder."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(lock, timeout=0).acquire()
+    except Timeout:
+        raise SmtomError(
+            f"Another process is writing {written}. Wait, or write somewhere else."
+        ) from None
+
+
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Keep other processes from claiming a folder. One that is made and left empty is removed."""
     if folder.resolve() in _CLAIMED.get():
         yield
         return
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
+    is_new, claims = not folder.exists(), (*_CLAIMED.get(), folder.resolve())
     try:
-        lock = FileLock(folder / _LOCK, timeout=0).acquire()
-    except Timeout:
-        raise SmtomError(
-            f"Another process is writing {folder}. Wait, or write somewhere else."
-        ) from None
-    token = _CLAIMED.set((*_CLAIMED.get(), folder.resolve()))
-    try:
-        with lock:
+        with locked(folder / _LOCK, folder), _holding(_CLAIMED, claims):
             try:
                 yield
             finally:
                 with suppress(OSError):  # Windows removes it as it is released.
                     (folder / _LOCK).unlink()
     finally:
-        _CLAIMED.reset(token)
         if is_new:
             with suppress(OSError):
                 folder.rmdir()

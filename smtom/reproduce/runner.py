@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from smtom import files
 from smtom.amortized.runs.folders import WEIGHTS, own_log
@@ -70,12 +69,7 @@ def reproduce(
     _check_training_data(bench)
     scored = (split for study in asked for split in bench.cases(study))
     few = few_agents_note({split.name: len(split.log) for split in scored})
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / _LOCK, timeout=0).acquire()
-    except Timeout:
-        raise SmtomError(f"Another process is writing {out}. Wait, or choose another.") from None
-    with lock:
+    with files.locked(out / _LOCK, out):
         if overwrite:
             for name in STUDIES:
                 (out / _FINISHED / f"{name}.json").unlink(missing_ok=True)

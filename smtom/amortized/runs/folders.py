@@ -8,7 +8,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from smtom import files
@@ -128,13 +127,8 @@ def claim(
     out.mkdir(parents=True, exist_ok=True)
     if not ours:
         (out / _MARK).touch()
-    try:
-        with FileLock(out / _LOCK, timeout=0), files.training():
-            yield _begins_anew(out, world, settings, resume=resume, overwrite=overwrite)
-    except Timeout:
-        raise SmtomError(
-            f"Another process is writing {out}. Wait, or choose another --out."
-        ) from None
+    with files.locked(out / _LOCK, out), files.training():
+        yield _begins_anew(out, world, settings, resume=resume, overwrite=overwrite)
 
 
 def _begins_anew(

@@ -6,8 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
+from smtom import files
 from smtom.bdi.maps.ids import spelled
 from smtom.errors import SmtomError
 from smtom.io.logs.watch import Event, Watcher, parsed, saved_events
@@ -41,7 +40,8 @@ def watch(
     with ExitStack() as stack:
         journal = None
         if state is not None:
-            stack.enter_context(_locked(Path(state).resolve()))
+            path = Path(state).resolve()
+            stack.enter_context(files.locked(path.with_name(f".{path.name}.lock"), path))
             for number, event in enumerate(saved_events(Path(state), mend=True), start=1):
                 try:
                     (watcher := watcher_of(event)).take(event)
@@ -67,11 +67,3 @@ def watch(
                 print(json.dumps(event, default=str), file=journal, flush=True)
             if line is not None:
                 yield line
-
-
-def _locked(path: Path) -> Any:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        return FileLock(path.with_name(f".{path.name}.lock"), timeout=0).acquire()
-    except Timeout:
-        raise SmtomError(f"Another watcher is writing {path}. Choose another --state.") from None
