@@ -73,17 +73,12 @@ def reliability(
     return Reliability(edges, count, *curve.T)
 
 
-def calibration_error(probabilities: ArrayLike, happened: ArrayLike, *, bins: int = 10) -> float:
-    """The mean gap between forecasts [row] and the share that came true in their bin (the ECE)."""
-    forecast = np.asarray(probabilities, float)
-    slot = np.digitize(forecast, np.arange(1, bins) / bins)
-    return float(np.abs(np.bincount(slot, forecast - np.asarray(happened))).sum() / len(forecast))
-
-
 def calibration_error_interval(
     probabilities: ArrayLike, happened: ArrayLike, clusters: ArrayLike | None, *, bins: int = 10
 ) -> Estimate:
-    """`calibration_error`, with a 95% interval for what it would be with endless clusters [row].
+    """The mean gap between forecasts [row] and the share that came true in their bin (the ECE).
+
+    Its 95% interval is for what it would be with endless clusters [row].
 
     Chance alone makes the error positive, so a percentile interval would never hold zero. The lower
     bound instead takes off all that chance could add: the bins' absolute deviations, summed.
@@ -177,24 +172,6 @@ def random_ranks(draws: ArrayLike, truth: ArrayLike, *, seed: int = 0) -> np.nda
     return (below + jitter * (tied + 1)) / (draws.shape[-1] + 1)
 
 
-def random_pit(probabilities: ArrayLike, truth: ArrayLike, *, seed: int = 0) -> np.ndarray:
-    """The randomised probability integral transform, in the truth's shape: uniform if calibrated.
-
-    Places have no order of their own, so a categorical forecast's are taken from least to most
-    likely. Values then pile up near 0 if forecasts are too narrow, and near 1 if too wide.
-    """
-    forecast, happened, categorical = _events(probabilities, truth)
-    if categorical:
-        own = forecast[happened][:, None]
-        below = (forecast * (forecast < own)).sum(axis=1)
-        tied = (forecast * (forecast == own)).sum(axis=1)
-    else:
-        below = np.where(happened, 1 - forecast, 0)
-        tied = np.where(happened, forecast, 1 - forecast)
-    pit = below + np.random.default_rng(seed).random(below.shape) * tied
-    return pit.clip(0, 1).reshape(np.shape(truth))
-
-
 def uniformity_test(ranks: ArrayLike, clusters: ArrayLike | None = None) -> Calibration:
     """Test whether ranks [row, ...] are uniform on 0 to 1. A row's entries may be dependent too.
 
@@ -203,7 +180,7 @@ def uniformity_test(ranks: ArrayLike, clusters: ArrayLike | None = None) -> Cali
     """
     ranks = np.asarray(ranks, float)
     if not ranks.size or not ((ranks >= 0) & (ranks <= 1)).all():
-        raise ValueError("Ranks must lie from 0 to 1, as those of random_ranks and random_pit do.")
+        raise ValueError("Ranks must lie from 0 to 1, as those of random_ranks do.")
     names = ["shift", "spread", "skew", "tails"]
     waves = np.cos(np.pi * ranks.reshape(len(ranks), -1, 1) * np.arange(1, len(names) + 1))
     return _zero_means(names, cluster_sums(waves.sum(axis=1), clusters), ranks.size / 2, len(names))

@@ -18,7 +18,6 @@ from smtom.bdi.situation import situation_of
 from smtom.evaluation import contracts
 from smtom.evaluation.attributions import attribute
 from smtom.randomness import seeded
-from smtom.stats.calibration import calibration_error
 
 HOME, WORK, SHOP, ELSEWHERE = range(4)
 
@@ -222,11 +221,6 @@ def test_hold_last_scores_the_last_trips_given_the_earlier_ones(fitted, real):
     assert [len(t) for t, _ in smtom.without_last(real[:2], 0.25)] == [15, 15]
     with pytest.raises(smtom.SmtomError, match="holds out no trip"):
         smtom.btom_bound(posterior, {"test": real}, hold_last=0.01)
-
-
-def test_calibration_error_is_the_mean_gap_within_bins():
-    given, happened = [0.9] * 4 + [0.25] * 4, [1, 1, 0, 0, 1, 0, 0, 0]
-    assert calibration_error(given, happened) == pytest.approx(0.2)
 
 
 def test_likes_are_the_desire_before_a_next_trip(fitted, real):

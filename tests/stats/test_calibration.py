@@ -7,7 +7,6 @@ from sklearn.calibration import calibration_curve
 from smtom.stats.calibration import (
     calibration_error_interval,
     calibration_test,
-    random_pit,
     random_ranks,
     reliability,
     uniformity_test,
@@ -43,15 +42,22 @@ def rare(rng, agents):
     return chance.repeat(25, axis=0), truth.repeat(25, axis=0), np.arange(agents).repeat(25)
 
 
-def pit_test(probabilities, truth, clusters):
-    return uniformity_test(random_pit(probabilities, truth, seed=int(truth.sum())), clusters)
-
-
-@pytest.mark.parametrize("test", [calibration_test, pit_test])
 @pytest.mark.parametrize("world", [binary, categorical, rare])
-def test_false_alarms_are_rare_with_dependent_forecasts(world, test):
+def test_false_alarms_are_rare_with_dependent_forecasts(world):
     rng = np.random.default_rng(0)
-    assert sum(test(*world(rng, 60)).p_value < 0.05 for _ in range(REPEATS)) <= MOST_ALARMS
+    tests = (calibration_test(*world(rng, 60)) for _ in range(REPEATS))
+    assert sum(test.p_value < 0.05 for test in tests) <= MOST_ALARMS
+
+
+def test_false_alarms_are_rare_with_ranks_that_repeat_within_agents():
+    rng, agents = np.random.default_rng(0), np.arange(60).repeat(25)
+    tests = (uniformity_test(rng.random(60)[agents], agents) for _ in range(REPEATS))
+    assert sum(test.p_value < 0.05 for test in tests) <= MOST_ALARMS
+
+
+def test_calibration_error_is_the_mean_gap_within_bins():
+    given, happened = [0.9] * 4 + [0.25] * 4, [1, 1, 0, 0, 1, 0, 0, 0]
+    assert calibration_error_interval(given, happened, None).value == pytest.approx(0.2)
 
 
 def test_ignoring_the_clusters_raises_false_alarms():
@@ -88,17 +94,9 @@ def test_ranks_flag_biased_wide_and_narrow_draws(mean, width, check):
     assert found.check == check
 
 
-def test_ranks_and_transforms_of_discrete_variables_are_uniform():
-    rng = np.random.default_rng(1)
-    draws = rng.random((5000, 4)) < 0.2
-    chance = rng.random(5000)
-    tied = [0.2, 0.4, 0.2, 0.2]
-    for ranks in (
-        random_ranks(draws[:, 1:], draws[:, 0]),
-        random_pit(chance, rng.random(5000) < chance),
-        random_pit(np.tile(tied, (5000, 1)), rng.choice(4, size=5000, p=tied)),
-    ):
-        assert stats.kstest(ranks, "uniform").pvalue > 1e-3
+def test_ranks_of_discrete_variables_are_uniform():
+    draws = np.random.default_rng(1).random((5000, 4)) < 0.2
+    assert stats.kstest(random_ranks(draws[:, 1:], draws[:, 0]), "uniform").pvalue > 1e-3
 
 
 def test_reliability_agrees_with_scikit_learn():
