@@ -26,23 +26,18 @@ from smtom.cli.printing import on_terminal, save_afterwards
 @options.seed
 @options.effort
 @options.workers
-@click.option(
-    "--out", type=options.NEW_FOLDER, help="Also draw the results, as a report in this folder."
-)
-@options.overwrite
+@options.report
 @options.verbose
 @options.as_json
-def btom_bound(out: Path | None, overwrite: bool, as_json: bool, **given: Any) -> None:
+def btom_bound(as_json: bool, **given: Any) -> None:
     """Score the exact and heuristic observers on the test splits.
 
     Trips that the world has learned from are never scored.
     """
     from smtom.cli.scores import print_scores
     from smtom.evaluation import bound
-    from smtom.files import refuse_existing
 
-    if out:
-        refuse_existing(out, overwrite=overwrite)
+    out = options.get_out(given)
     world = options.get_world(given)
     posterior = options.get_posterior(given, world)
     logs = options.get_splits(given, world)
@@ -64,7 +59,7 @@ def btom_bound(out: Path | None, overwrite: bool, as_json: bool, **given: Any) -
         def report() -> Path:
             log = next(iter(tested(logs).values()))
             liked = likes(posterior, log) if is_unlabelled(log) else None
-            return report_bound(rows, out, likes=liked, world=world, overwrite=overwrite)
+            return report_bound(rows, out, likes=liked, world=world, overwrite=given["overwrite"])
 
         save_afterwards("The report is", report)
     print_scores(rows, as_json=as_json, verbose=given["verbose"])

@@ -22,7 +22,7 @@ _SHOWN = 10  # Rows of each table, without --verbose.
 
 
 @click.command()
-@click.argument("log_file", metavar="LOG", type=options.FILE)
+@options.log_file
 @click.option("--close", metavar="NAME", multiple=True, help="A place or barrier. Can be repeated.")
 @click.option(
     "--street",
@@ -43,12 +43,10 @@ _SHOWN = 10  # Rows of each table, without --verbose.
 def closure(log_file: Path, close: tuple[str, ...], street: tuple[str, ...], **given: Any) -> None:
     """Show what a closure would do to the visits and flows of a log's whole population."""
     from smtom.evaluation.closure import closure as study
-    from smtom.files import refuse_existing
     from smtom.io.fields import as_list
-    from smtom.report.closure import closure_answer, report_closure
+    from smtom.report.closure import closure_answer, report_closure, street_names
 
-    if out := given["out"]:
-        refuse_existing(out, overwrite=given["overwrite"])
+    out = options.get_out(given)
     world = options.get_world(given)
     found = study(
         world,
@@ -73,8 +71,7 @@ def closure(log_file: Path, close: tuple[str, ...], street: tuple[str, ...], **g
         _table("visits to", found.places["place"], found.places[:rows]),
     ]
     if len(streets := found.streets):
-        names = streets["u"].astype(str) + " – " + streets["v"].astype(str)
-        blocks.append(_table("trips along", names, streets[:rows]))
+        blocks.append(_table("trips along", street_names(streets), streets[:rows]))
     print_screen(blocks, ending=[paragraphs(*found.notes)], verbose=True)
 
 

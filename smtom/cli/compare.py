@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from smtom import files
 from smtom.cli import options
 from smtom.cli.printing import on_terminal, print_json, print_table, save_afterwards
 
@@ -65,11 +66,10 @@ def compare(
         raise click.UsageError("Give --out or --no-report, not both.")
     from smtom.cli.scores import print_comparison
     from smtom.evaluation import comparison
-    from smtom.files import refuse_existing
     from smtom.report.comparison import report_comparison
 
     if report:
-        refuse_existing(out or _unused(), overwrite=given["overwrite"])
+        files.refuse_existing(out or _unused(), overwrite=given["overwrite"])
     runs = [options.open_run(folder, given) for folder in folders]
     if runs and not (given["world_file"] or given["graph"] or given["data"]):
         if own := [run.world for run in runs if run.settings.worlds is None]:
@@ -99,7 +99,6 @@ def compare(
 
 
 def _on_held_out_worlds(runs: Any, out: Path | None, as_json: bool, given: dict[str, Any]) -> None:
-    from smtom import files
     from smtom.evaluation.held_out_worlds import METRICS, compare_on_worlds
 
     chosen = {name: given[name] for name in ("agents", "seed", "particles") if given[name]}
@@ -110,8 +109,7 @@ def _on_held_out_worlds(runs: Any, out: Path | None, as_json: bool, given: dict[
     if out:
         files.write(out / "held_out_worlds.csv", table.to_csv(index=False))
     if as_json:
-        rows = table.astype(object).where(table.notna(), None).to_dict("records")
-        print_json({"rows": rows, "means": table.attrs["means"]})
+        print_json({"rows": table.to_dict("records"), "means": table.attrs["means"]})
         return
     click.echo("Distance from the posterior, in worlds that training never had. The network infers")
     click.echo("the mind alone, and the planner weighs each prefix exactly.\n")

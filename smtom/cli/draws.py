@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
-from smtom.cli import options, runs
+from smtom import files
+from smtom.cli import options
 from smtom.cli.printing import print_json, print_table
 
 
 @click.command()
-@click.argument("log_file", metavar="LOG", type=options.FILE)
+@options.log_file
 @click.option("--agent", help="Its id in the log; needed if there are several.")
 @click.option("--out", type=options.NEW_FILE, required=True, help="The netCDF file, such as a.nc.")
 @options.overwrite
@@ -20,7 +21,7 @@ from smtom.cli.printing import print_json, print_table
 )
 @options.engine
 @options.run
-@runs.uncorrected
+@options.uncorrected
 @options.world
 @options.log
 @options.seed
@@ -35,10 +36,9 @@ def draws(
     fails, the sampler draws them.
     """
     from smtom.evaluation.draws import convergence, posterior_draws, write_draws
-    from smtom.files import refuse_existing
 
-    refuse_existing(out, overwrite=overwrite)
-    run, uncorrected = options.get_run(given), runs.is_uncorrected(given)
+    files.refuse_existing(out, overwrite=overwrite)
+    run, uncorrected = options.get_run(given), given["uncorrected"]
     world = options.get_world(given, run)
     log = options.get_log(given, log_file, world)
     posterior, workers = options.get_posterior(given, world), options.get_workers(given)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("log_file", metavar="LOG", type=options.FILE)
+@options.log_file
 @options.world
 @click.option("--out", type=options.NEW_FILE, help="Where to write the fitted world.")
 @click.option(

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from smtom.cli import options, runs
+from smtom.cli import options
 from smtom.cli.printing import on_terminal, print_json, print_table, save_afterwards
 
 _COLUMNS = {  # The heading of each field, and how many of its likeliest entries are shown.
@@ -29,7 +29,7 @@ _COLUMNS = {  # The heading of each field, and how many of its likeliest entries
 
 
 @click.command()
-@click.argument("log_file", metavar="LOG", type=options.FILE)
+@options.log_file
 @click.option(
     "--reveal",
     "reveals",
@@ -47,7 +47,7 @@ _COLUMNS = {  # The heading of each field, and how many of its likeliest entries
 )
 @click.option("--top", type=click.IntRange(1), help="Give only so many of the likeliest places.")
 @options.run
-@runs.uncorrected
+@options.uncorrected
 @click.option(
     "--correct",
     is_flag=True,
@@ -58,14 +58,9 @@ _COLUMNS = {  # The heading of each field, and how many of its likeliest entries
 @options.seed
 @options.effort
 @options.workers
-@click.option(
-    "--out", type=options.NEW_FOLDER, help="Also draw the results, as a report in this folder."
-)
-@options.overwrite
+@options.report
 @options.as_json
-def infer(
-    log_file: Path, reveals: tuple[float, ...], out: Path | None, as_json: bool, **given: Any
-) -> None:
+def infer(log_file: Path, reveals: tuple[float, ...], as_json: bool, **given: Any) -> None:
     """Attribute a goal, closures and a desire to each trip of a log.
 
     The posterior answers. With --run, a network answers the trips that it trusts itself with.
@@ -74,18 +69,16 @@ def infer(
         raise click.UsageError("--correct needs a network to correct, as --run.")
     if given["correct"] and given["uncorrected"]:
         raise click.UsageError("Give --correct or --uncorrected, not both.")
-    if given["top"] and out:
+    if given["top"] and given["out"]:
         raise click.UsageError("The report of --out draws every place. Leave out --top.")
     with _long_lived():
         from smtom.bdi.observer import Observer
         from smtom.cli.summary import Summary
         from smtom.evaluation import inference
         from smtom.evaluation.guarded import Guarded
-        from smtom.files import refuse_existing
 
-        if out:
-            refuse_existing(out, overwrite=given["overwrite"])
-        run, uncorrected = options.get_run(given), runs.is_uncorrected(given)
+        out = options.get_out(given)
+        run, uncorrected = options.get_run(given), given["uncorrected"]
         world = options.get_world(given, run)
     log = options.get_log(given, log_file, world)
     posterior = options.get_posterior(given, world)

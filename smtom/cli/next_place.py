@@ -10,7 +10,7 @@ from smtom.cli.printing import print_json, print_table
 
 
 @click.command("next")
-@click.argument("log_file", metavar="LOG", type=options.FILE)
+@options.log_file
 @click.option("--agent", help="Only this agent.")
 @click.option("--time", help="That of the next trip. If left out, the agent's usual waits.")
 @click.option("--top", type=click.IntRange(1), default=5, help="How many places to list.")
@@ -25,8 +25,8 @@ def next_(log_file: Path, agent: str | None, time: str | None, top: int, **given
     log = options.get_log(given, log_file, world)
     found = where_next(world, log, agent=agent, time=time, top=top)
     rows = [["agent", "goes next to"]]
-    for _, own in found.groupby((found["rank"] == 1).cumsum()):
-        name = own["agent"].tolist()[0]
+    for _, own in found.groupby("agent", sort=False):
+        name = own["agent"].tolist()[0]  # JSON takes no NumPy integer.
         goal = dict(zip(own["place"], own["probability"], strict=True))
         if given["as_json"]:
             print_json({"agent_id": name, "goal": goal})

@@ -65,6 +65,7 @@ def _columns(
     return columns
 
 
+log_file = click.argument("log_file", metavar="LOG", type=FILE)
 plugin = click.option(
     "--plugin",
     type=FILE,
@@ -94,6 +95,12 @@ seed = click.option("--seed", type=click.IntRange(0), default=0, help="Fixes eve
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
 verbose = click.option("--verbose", is_flag=True, help="Print everything, not just one screen.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results.")
+report = together(
+    click.option(
+        "--out", type=NEW_FOLDER, help="Also draw the results, as a report in this folder."
+    ),
+    overwrite,
+)
 skip_invalid = click.option(
     "--skip-invalid", is_flag=True, help="Leave out and count trips that do not fit the world."
 )
@@ -123,14 +130,13 @@ reveal = click.option(
     default=0.5,
     help="The share of each finished trip that is shown.",
 )
-hold_last = click.option(
-    "--hold-last",
-    type=click.FloatRange(0, 1, max_open=True),
-    default=0.0,
-    help="The last share of each agent's trips that is not learned from, and is alone scored.",
-)
 hold = together(
-    hold_last,
+    click.option(
+        "--hold-last",
+        type=click.FloatRange(0, 1, max_open=True),
+        default=0.0,
+        help="The last share of each agent's trips that is not learned from, and is alone scored.",
+    ),
     click.option(
         "--hold-from",
         metavar="DATE",
@@ -158,6 +164,11 @@ run = click.option(
     "run_folder",
     type=RUN,
     help="A trained network's folder, which carries its world; or pretrained, for any --world.",
+)
+uncorrected = click.option(
+    "--uncorrected",
+    is_flag=True,
+    help="Give the run's own answers, even where the posterior would answer in its place.",
 )
 device = click.option(
     "--device", type=click.Choice(["cpu", "cuda", "mps"]), default="cpu", help="Where to train."
@@ -217,6 +228,13 @@ def get_world(given: dict[str, Any], run: "Run | None" = None) -> "World":
     return run.world
 
 
+def get_out(given: dict[str, Any]) -> Path | None:
+    """The path of --out, if any. One that cannot be written is refused now, before the work."""
+    if given["out"]:
+        files.refuse_existing(given["out"], overwrite=given["overwrite"])
+    return given["out"]
+
+
 def get_log(given: dict[str, Any], path: Path, world: "World") -> "Log":
     """The log in a file, read with --skip-invalid and --column."""
     from smtom.io.logs.file import read_log
@@ -232,8 +250,12 @@ def get_hold(given: dict[str, Any]) -> "Hold":
 
 
 def get_run(given: dict[str, Any]) -> "Run | None":
-    """The run of --run."""
-    return given["run_folder"] and open_run(given["run_folder"], given)
+    """The run of --run, which --uncorrected needs."""
+    if given["run_folder"]:
+        return open_run(given["run_folder"], given)
+    if given.get("uncorrected"):
+        raise click.UsageError("--uncorrected gives a network's own answers, so it needs --run.")
+    return None
 
 
 def open_run(folder: Path | str, given: dict[str, Any]) -> "Run":

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from smtom import files
 from smtom.cli import options
 from smtom.cli.printing import print_json, print_table, save_afterwards
 
@@ -50,7 +51,6 @@ def simulate(
 def _days(
     out: Path, agents: int, seed: int, overwrite: bool, as_json: bool, given: dict[str, Any]
 ) -> None:
-    from smtom import files
     from smtom.bdi.days import simulate_days
     from smtom.evaluation.days import compare_days
     from smtom.io.logs.file import write_log
@@ -72,7 +72,7 @@ def _days(
         )
     trips = sum(len(agent.trips) for agent in log)
     if as_json:
-        measures = found.table.astype(object).where(found.table.notna(), None).to_dict("index")
+        measures = found.table.to_dict("index")
         print_json({"file": str(path), "agents": len(log), "trips": trips, "measures": measures})
         return
     click.echo(f"Wrote {path}: {trips:,} trips by {len(log):,} agents.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from smtom.cli import options, runs
+from smtom.cli import options
 from smtom.cli.printing import print_json
 from smtom.errors import warn
 
@@ -23,7 +23,7 @@ from smtom.errors import warn
     help="Carry on from this file if it exists, and add each accepted event to it.",
 )
 @options.run
-@runs.uncorrected
+@options.uncorrected
 @options.world
 @options.seed
 @options.effort
@@ -41,7 +41,7 @@ def watch(now: bool | None, state: Path | None, **given: Any) -> None:
     from smtom.evaluation.guarded import Guarded
     from smtom.io.logs.stream import watch as answers
 
-    run, uncorrected = options.get_run(given), runs.is_uncorrected(given)
+    run, uncorrected = options.get_run(given), given["uncorrected"]
     world = options.get_world(given, run)
     posterior = options.get_posterior(given, world)
     observer = Guarded.of(run, posterior, uncorrected=uncorrected) if run else posterior

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from smtom.cli import options, runs
+from smtom.cli import options
 from smtom.cli.printing import on_terminal, paragraphs, print_json, print_table, save_afterwards
 
 
@@ -24,7 +24,7 @@ def _weights(_context: click.Context, _option: click.Parameter, text: str | None
 
 
 @click.command()
-@click.argument("log_file", metavar="LOG", type=options.FILE)
+@options.log_file
 @click.option(
     "--close",
     metavar="THING",
@@ -51,21 +51,19 @@ def _weights(_context: click.Context, _option: click.Parameter, text: str | None
 @click.option("--trip", type=click.IntRange(0), help="Ask about this trip alone, counted from 0.")
 @options.reveal
 @options.run
-@runs.uncorrected
-@click.option("--out", type=options.NEW_FOLDER, help="Also draw the maps, into this folder.")
-@options.overwrite
+@options.uncorrected
+@options.report
 @options.world
 @options.log
 @options.seed
 @options.effort
 @options.workers
 @options.as_json
-def whatif(log_file: Path, out: Path | None, overwrite: bool, as_json: bool, **given: Any) -> None:
+def whatif(log_file: Path, as_json: bool, **given: Any) -> None:
     """Edit a belief or a desire, and show each trip's goal before and after.
 
     The posterior answers. With --run, a network answers beside it, where it trusts itself.
     """
-    from smtom import files
     from smtom.evaluation import whatif as study
     from smtom.report.answers import whatif_answer
     from smtom.report.whatif import note, write_whatif
@@ -76,9 +74,8 @@ def whatif(log_file: Path, out: Path | None, overwrite: bool, as_json: bool, **g
     edits = {name: given[name] for name in ("close", "open", "really_close", "really_open")}
     if not (wants or any(edits.values()) or given["question"] == "replan"):
         raise click.UsageError("Give an edit: --close, --open, --want, --desire or --really-close.")
-    if out is not None:
-        files.refuse_existing(out, overwrite=overwrite)
-    run, uncorrected = options.get_run(given), runs.is_uncorrected(given)
+    out, overwrite = options.get_out(given), given["overwrite"]
+    run, uncorrected = options.get_run(given), given["uncorrected"]
     world = options.get_world(given, run)
     log = options.get_log(given, log_file, world)
     posterior = options.get_posterior(given, world)
@@ -102,7 +99,10 @@ def whatif(log_file: Path, out: Path | None, overwrite: bool, as_json: bool, **g
         click.echo(paragraphs(f"{given['question']}: {found.attrs['edit']}", whatif_answer(found)))
         names = [name for name in study.DISTRIBUTIONS if name in found]
         notes = [*map(note, found.status.values, found.dropped.values)]
-        (_print_places if len(notes) == 1 else _print_trips)(found, names, notes)
+        if len(notes) == 1:
+            _print_places(found, names, notes[0])
+        else:
+            _print_trips(found, names, notes)
     if "answered_by" in found and (exact := int((found.answered_by == "posterior").sum())):
         click.echo(f"Trips that the posterior answered in the run's place: {exact}", err=True)
     answered = found.error.values[found.status.values == study.ANSWERED]
@@ -110,13 +110,13 @@ def whatif(log_file: Path, out: Path | None, overwrite: bool, as_json: bool, **g
     click.echo(f"Trips with an exact answer: {len(answered)} of {len(found.trip)}{error}", err=True)
 
 
-def _print_places(found: Any, names: list[str], notes: list[str]) -> None:
+def _print_places(found: Any, names: list[str], note: str) -> None:
     shares = found[names].isel(trip=0).reset_coords(drop=True).to_dataframe()
     shown = shares[shares.max(axis=1) >= 0.0005].sort_values(names[::-1], ascending=False)
     cells = shown.map("{:.1%}".format, na_action="ignore").fillna("-")
     print_table([["place", *(n.replace("_", " ") for n in names)], *map(list, cells.itertuples())])
-    if notes[0]:
-        click.echo(f"Note: {notes[0]}")
+    if note:
+        click.echo(f"Note: {note}")
 
 
 def _print_trips(found: Any, names: list[str], notes: list[str]) -> None:

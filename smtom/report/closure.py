@@ -54,12 +54,11 @@ def report_closure(
         )
     ]
     if flows:
-        names = found.streets["u"].astype(str) + " – " + found.streets["v"].astype(str)
         text = (
             "A line's width is the change in flow: blue for more, and orange for less. A black "
             f"cross marks what is closed. A street is named by its two nodes. {brackets}"
         )
-        tables = {"Flows": _readable(found.streets, names, "street")}
+        tables = {"Flows": _readable(found.streets, street_names(found.streets), "street")}
         sections.append(Section("Streets", text, flows, tables, {"streets": found.streets}))
     return write_report(
         folder,
@@ -87,6 +86,11 @@ def closure_answer(found: Closure) -> str:
     if len(sentences) == bool(found.closed):
         sentences.append("No gain is larger than its uncertainty.")
     return " ".join(sentences)
+
+
+def street_names(streets: pd.DataFrame) -> pd.Series:
+    """Each row of `Closure.streets` by its two nodes."""
+    return streets["u"].astype(str) + " – " + streets["v"].astype(str)
 
 
 def _surest_gain(table: pd.DataFrame) -> list[dict[str, Any]]:
