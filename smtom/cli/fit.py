@@ -76,6 +76,8 @@ def fit(
     """Estimate a world's parameters from a log, and compare worlds."""
     if not (out or against or held_out):
         raise click.UsageError("Give --out FILE.toml, or compare with --against or --held-out.")
+    if out and out.resolve() in {path.resolve() for path in against}:
+        raise click.UsageError(f"{out} is given as --against, and is never replaced.")
     from smtom.btom.fit import fitting, names, predictive
     from smtom.io.worlds.file import load_world, refuse_saving
 

@@ -177,3 +177,9 @@ def test_a_run_that_is_trained_anew_spares_a_log_that_was_read(cli, run, log_fil
     assert "is an input" in result.stderr
     assert given.read_bytes() == log_file.read_bytes()
     assert smtom.load_run(folder).settings == run.settings
+
+
+def test_a_rival_world_is_not_replaced_by_the_fit(cli, world, world_file, log_file, tmp_path):
+    smtom.save_world(world, rival := tmp_path / "rival.toml")
+    given = "--world", world_file, "--against", rival, "--out", rival, "--overwrite"
+    assert "never replaced" in cli("fit", log_file, *given, fails=True).stderr
