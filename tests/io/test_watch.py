@@ -163,6 +163,6 @@ def test_a_second_writer_is_refused_through_a_link(world, tmp_path):
     first = smtom.watch(posterior, events, state=tmp_path / "state")
     next(first)
     (tmp_path / "link").symlink_to("state")
-    with pytest.raises(SmtomError, match="Another watcher is writing"):
+    with pytest.raises(SmtomError, match="Another process is writing"):
         list(smtom.watch(posterior, events, state=tmp_path / "link"))
     assert len(list(first)) == 1
