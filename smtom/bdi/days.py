@@ -12,6 +12,7 @@ import pyro
 import torch
 from torch import Tensor
 
+from smtom.batching import spans
 from smtom.bdi import model
 from smtom.bdi.assumptions.schedules import Schedule
 from smtom.bdi.facts import Facts
@@ -74,8 +75,8 @@ def simulate_days(world: World, days: int, *, agents: int = 15, seed: int = 0) -
 
 def batches(world: World, agents: int) -> list[range]:
     """Some agents in groups that are simulated together."""
-    size = int(np.clip(_BATCH_CELLS // len(world.places), 1, _BATCH_AGENTS))
-    return [range(first, min(first + size, agents)) for first in range(0, agents, size)]
+    size = min(_BATCH_CELLS // len(world.places), _BATCH_AGENTS)
+    return [range(agents)[span] for span in spans(agents, size)]
 
 
 def schedule_of(world: World) -> Schedule:

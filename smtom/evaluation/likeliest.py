@@ -3,12 +3,13 @@
 In place of the axis `place`, a field has the axis `rank`, and `<field>_place` names its entries.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
 
-from smtom.bdi.logs import Agent, Log
+from smtom.batching import batched
+from smtom.bdi.logs import Log
 from smtom.bdi.observer import Observer
 from smtom.bdi.world import World
 from smtom.btom.engines import forecasts, has_closed_form
@@ -62,19 +63,9 @@ def visit_forecasts(
 
 def likeliest(answer: Callable[[Log], xr.Dataset], world: World, log: Log, top: int) -> xr.Dataset:
     """What some function answers for a log, cut to the likeliest places a few agents at a time."""
-    parts = [_cut(answer(batch), top) for batch in _batches(log, len(world.places))]
+    batches = batched(log, lambda agent: len(agent.trips) * len(world.places), _BATCH_CELLS)
+    parts = [_cut(answer(batch), top) for batch in batches]
     return xr.concat(parts, "trip", data_vars="minimal", coords="minimal", compat="override")
-
-
-def _batches(log: Log, places: int) -> Iterator[list[Agent]]:
-    batch, cells = [], 0
-    for agent in log:
-        batch.append(agent)
-        if (cells := cells + len(agent.trips) * places) >= _BATCH_CELLS:
-            yield batch
-            batch, cells = [], 0
-    if batch:
-        yield batch
 
 
 def _cut(whole: xr.Dataset, top: int) -> xr.Dataset:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from smtom.batching import spans
 from smtom.bdi.assumptions.step_planners import StepPlanner
 from smtom.bdi.facts import Facts
 from smtom.errors import UnsupportedError
@@ -84,8 +85,9 @@ class Detours:
         keys = [row.tobytes() for row in shut]
         if new := [row for row, key in enumerate(keys) if key not in self._sets]:
             self._grow(len(self._sets) + len(new))
-            size, blocks = max(1, _CHUNK // self.log_probs[0].numel()), self._places.blocks
-            for rows in (new[first : first + size] for first in range(0, len(new), size)):
+            blocks = self._places.blocks
+            for span in spans(len(new), _CHUNK // self.log_probs[0].numel()):
+                rows = new[span]
                 at = slice(len(self._sets), len(self._sets) + len(rows))
                 log_probs, self.reachable[at] = self._planner.on_maps(~(shut[rows] @ blocks))
                 self.log_probs[at] = pad(log_probs, (0, 1), value=-torch.inf)
@@ -95,8 +97,8 @@ class Detours:
     def _grow(self, needed: int) -> None:
         if needed > self.room:
             raise self.too_many()
-        if needed > (held := len(self.log_probs)):
-            more = min(max(needed, 2 * held), self.room) - held
+        if needed > (size := len(self.log_probs)):
+            more = min(max(needed, 2 * size), self.room) - size
             self.log_probs = torch.cat(
                 [self.log_probs, self.log_probs.new_empty(more, *self.log_probs.shape[1:])]
             )

@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.sparse import csr_array
 
+from smtom.batching import spans
 from smtom.bdi.tasks.aims import Aims
 from smtom.bdi.tasks.graph import Graph, certain_graph
 from smtom.bdi.tasks.listing import list_task
@@ -59,10 +60,7 @@ class Problem:
             beliefs: [agent, world] the first ones, with no zero.
         """
         size = max(_BLOCK // (self.graph.action.size * len(self.aims)), 8)
-        parts = [
-            _Sweeps(self, weights[first : first + size], beliefs[first : first + size]).values()
-            for first in range(0, len(weights), size)
-        ]
+        parts = [_Sweeps(self, weights[s], beliefs[s]).values() for s in spans(len(weights), size)]
         return np.concatenate([np.moveaxis(part, 2, 0) for part in parts])
 
     def action_values(

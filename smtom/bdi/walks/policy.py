@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from smtom.batching import spans
 from smtom.bdi.assumptions.planners import LONGEST_ROUTE, too_long
 from smtom.bdi.assumptions.policy import Policy
 from smtom.bdi.facts import Facts
@@ -78,16 +79,16 @@ class PolicyWalk(Walk):
         """[cut, ...] log P(the first counts [cut] moves of a path, whose last move is to stop)."""
         facts = self.facts.only(("truth", "noticed", "belief", *self._policy.keywords))
         noticed, previous = noticed_along(self.world, path), np.append(-1, path[:-1])
-        made, size = np.append(path[1:], Policy.STOP), max(1, _CHUNK // math.prod(facts.shape))
+        made = np.append(path[1:], Policy.STOP)
         sums = torch.zeros(len(counts), *facts.shape, dtype=torch.float64)
-        for first in range(0, counts.max(), size):
-            steps = slice(first, first + size)
+        for steps in spans(counts.max(), _CHUNK // math.prod(facts.shape)):
             now = looked(facts.unsqueezed(1), torch.from_numpy(noticed[steps]))
             now |= {"previous": torch.from_numpy(previous[steps])}
             moves, log_probs = self._moves(path[steps], now)
             other = torch.from_numpy(moves != made[steps, None])
             taken = log_probs.masked_fill(other, -torch.inf).amax(-1).expand(*facts.shape, -1)
-            sums = sums + torch.stack([taken[..., :n].sum(-1) for n in (counts - first).clip(0)])
+            within = (counts - steps.start).clip(min=0)
+            sums = sums + torch.stack([taken[..., :count].sum(-1) for count in within])
         return sums
 
     def _moves(self, node: np.ndarray, facts: Facts) -> tuple[np.ndarray, Tensor]:

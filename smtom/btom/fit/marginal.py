@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from smtom.batching import spans
 from smtom.bdi.assumptions.options import Options
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
@@ -161,8 +162,8 @@ def shared_draws(
     agents = np.zeros((len(first), len(places)))
     np.add.at(agents, (start.ravel(), goals), 1)
     listed = len(initial.values) if isinstance(initial, Options) else 1
-    size, parts = max(1, MOST_CELLS // (listed * desire.numel())), []
-    for rows in np.split(np.arange(len(first)), range(size, len(first), size)):
+    parts = []
+    for rows in spans(len(first), MOST_CELLS // (listed * desire.numel())):
         starts = [(folds[agent], int(nodes[agent])) for agent in first[rows]]
         term = partial(_goal_chances, starts, desire, *beliefs)
         agents[rows] *= (values := term(at))[:, :-1].any(-1).numpy()

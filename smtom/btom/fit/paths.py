@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from smtom.batching import batched
 from smtom.bdi.assumptions.options import as_options
 from smtom.bdi.assumptions.planners import NO_FACTS
 from smtom.bdi.facts import Facts
@@ -29,14 +30,7 @@ def route_log_probs(world: World, trips: Trips) -> np.ndarray:
 
 def in_batches(log: Sequence[Scored], size: int = _BATCH_TRIPS) -> Iterator[list[Scored]]:
     """Whole agents, with about so many scored trips in each batch."""
-    batch, held = list[Scored](), 0
-    for agent in log:
-        batch.append(agent)
-        if (held := held + len(agent.trips) - agent.first) >= size:
-            yield batch
-            batch, held = [], 0
-    if batch:
-        yield batch
+    return batched(log, lambda agent: len(agent.trips) - agent.first, size)
 
 
 def routes_of(world: World, batch: Sequence[Scored]) -> tuple[list[np.ndarray], np.ndarray, Facts]:

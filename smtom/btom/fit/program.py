@@ -15,6 +15,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from smtom.batching import spans
 from smtom.bdi.assumptions.desires import DirichletDesires
 from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
@@ -71,8 +72,9 @@ def program_draws(
             return None
         mind, _ = latents = chain.latents()
         length = run_length(draws, len(trips) * len(world.places) * belief_count(world))
-        runs = (slice(first, first + length) for first in range(0, draws, length))
-        terms = [partial(_log_joint, fold, trips, _some(latents, run)) for run in runs]
+        terms = [
+            partial(_log_joint, fold, trips, _some(latents, run)) for run in spans(draws, length)
+        ]
         values = densities(terms, at)
         character, x = mind["character"][None], _log_preferences(world, mind)
         drawn = values + at.priors.log_joint(character, x if x.numel() else None)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from smtom.batching import spans
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import safe_log
 from smtom.bdi.situation import situation_of
@@ -106,9 +107,8 @@ class Discoveries:
 
     def _products(self, desire: Tensor) -> Tensor:
         """[column, particle] each column times the weights of its context."""
-        world, size, products = self._world, max(1, _CHUNK // desire.numel()), []
-        for first in range(0, len(self._beliefs), size):
-            part = slice(first, first + size)
+        world, products = self._world, []
+        for part in spans(len(self._beliefs), _CHUNK // desire.numel()):
             belief, start = (torch.from_numpy(a[part, None]) for a in (self._beliefs, self._nodes))
             read = world.choice.read(situation_of(world, self._trips, self._of_trip[part, None]))
             weights = world.choice.weights(

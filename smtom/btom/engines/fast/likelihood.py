@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from smtom.batching import spans
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import log_sum, safe_log
 from smtom.bdi.situation import situation_of
@@ -63,9 +64,9 @@ class Visits:
     def under_each(self, desire: Tensor, beliefs: Tensor) -> Tensor:
         """[segment, belief, particle] for desire [particle, place] and beliefs [belief, thing]."""
         parts = []
-        for contexts in _chunks(len(self._examples), len(beliefs) * desire.numel()):
+        for contexts in spans(len(self._examples), _CHUNK // (len(beliefs) * desire.numel())):
             weights = self._weights(desire, beliefs[None, :, None], self._examples[contexts])
-            for context, own in zip(contexts, weights, strict=True):
+            for context, own in enumerate(weights, contexts.start):
                 rows = slice(*np.searchsorted(self._context, [context, context + 1]))
                 parts.append(self._terms(own, self._vectors[rows], self._at_zero[rows]))
         terms = parts[0] if len(parts) == 1 else torch.cat(parts, -1)
@@ -75,7 +76,7 @@ class Visits:
     def under_own(self, desire: Tensor, beliefs: Tensor) -> Tensor:
         """[segment, particle] for each particle's own beliefs [segment, particle, thing]."""
         groups, sums = self._groups, self._offset[:, None].repeat(1, beliefs.shape[1])
-        for part in _chunks(len(groups.segment), beliefs[0].numel()):
+        for part in spans(len(groups.segment), _CHUNK // beliefs[0].numel()):
             segment, terms = groups.segment[part], groups.terms[part]
             weights = self._weights(desire, beliefs[segment].double(), groups.example[part])
             logs = self._terms(weights, self._vectors[terms], self._at_zero[terms][:, None])
@@ -137,11 +138,6 @@ def shown_by(world: World, trips: Trips, trip: int) -> tuple[np.ndarray, float]:
         return allowed * (np.arange(len(allowed)) == trips.goals[trip]).astype(float), 0.0
     evidence = trip_evidence(world, trips, trip, np.array([len(trips.paths[trip])]))[0]
     return np.exp(evidence - evidence.max()), float(evidence.max())
-
-
-def _chunks(count: int, numbers_each: int) -> list[np.ndarray]:
-    size = max(1, _CHUNK // numbers_each)
-    return np.split(np.arange(count), range(size, count, size))
 
 
 def _with_zeros(sums: Tensor) -> Tensor:
