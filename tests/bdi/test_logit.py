@@ -151,3 +151,12 @@ def test_fit_recovers_coefficients_nests_and_kinds():
     kind = found.kind_hindsight.values[::15].argmax(1)
     assert np.mean(kind == [labels.traits["kind"] for _, labels in log]) > 0.9
     assert not smtom.check_world(fitted).attrs["problems"]
+
+
+def test_all_features_are_not_overfitted_to_a_few_trips():
+    truth = city(timed=True, coefficients={"visited": 1.0, "distance": -0.5})
+    log = draw(truth, 5, [60]).log(truth)
+    fitted = smtom.fit(city(timed=True), [agent.select(np.arange(14)) for agent in log]).world
+    later = [trips for trips, _ in log], [14] * 5
+    best, ours = (Choices(w, *later).log_likelihood(w).sum() / (5 * 46) for w in (truth, fitted))
+    assert best - ours < 0.4  # Under the weak prior it is 0.7.

@@ -101,6 +101,7 @@ class Assumption(BaseModel):
     takes_arguments: ClassVar[str] = ""  # The method that may leave some of them unread.
     readable: ClassVar[tuple[str, ...]] = ()  # The rest, with "traits" and "covariates" as groups.
     counts_name: ClassVar[str] = "counts"  # What `fit` calls the result of `counted`.
+    shrunk: ClassVar[tuple[str, ...]] = ()  # Tables of numbers that few trips would overfit.
     _places: Places = PrivateAttr()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:

@@ -1,7 +1,8 @@
 """The parameters that assumptions declare: their names, their scales and their weak prior."""
 
 import math
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ DECLARED_SD = 3.0  # Of a number, on its `unbounded` scale.
 WEIGHT_SD = 1.0  # Of each weight of a module.
 _ON_BOUND = 3.0  # How far from zero the unbounded value is that stands for one on a bound.
 _FAR = 2.5  # Prior standard deviations.
+_AMPLE = 200  # Trips for each number of a setting that is `shrunk`. With fewer, its prior narrows.
 
 
 class Declared(NamedTuple):
@@ -25,6 +27,7 @@ class Declared(NamedTuple):
         leaf: its name among the assumption's `parameter_values`.
         start: its value in the world that is fitted.
         in_module: whether it is a module's weight.
+        narrowing: a factor on the prior's standard deviation, for a number without bounds.
     """
 
     role: str
@@ -33,6 +36,7 @@ class Declared(NamedTuple):
     high: float
     start: Tensor
     in_module: bool
+    narrowing: float = 1.0
 
     @property
     def setting(self) -> str:
@@ -79,7 +83,7 @@ class Declared(NamedTuple):
         if self.in_module:
             return torch.full_like(self.start, WEIGHT_SD)
         if self.has_no_bounds:
-            return DECLARED_SD * self.start.abs().clamp(min=1.0)
+            return self.narrowing * DECLARED_SD * self.start.abs().clamp(min=1.0)
         return torch.full_like(self.start, DECLARED_SD)
 
     def recentred(self, estimate: Tensor) -> "Declared":
@@ -111,6 +115,22 @@ def declared_in(world: World) -> list[Declared]:
                 setting = leaf.partition(".")[0]
                 found.append(Declared(role, leaf, *bounds[setting], value, setting in modules))
     return found
+
+
+def narrowed(declared: Sequence[Declared], world: World, trips: int) -> list[Declared]:
+    """Free parameters, with a narrower prior for the `shrunk` settings if the trips are few.
+
+    Under the weak prior, forty coefficients would fit a hundred trips by chance. This is a ridge
+    penalty whose weight is in proportion to the numbers for each trip.
+    """
+    counts = Counter(one.setting for one in declared)
+    shrunk = {f"{role}.{name}" for role, one in world.assumptions.items() for name in one.shrunk}
+    return [
+        one._replace(narrowing=min(math.sqrt(trips / (_AMPLE * counts[one.setting])), 1.0))
+        if one.setting in shrunk
+        else one
+        for one in declared
+    ]
 
 
 def is_named(name: str, given: Collection[str]) -> bool:

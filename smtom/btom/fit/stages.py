@@ -20,7 +20,7 @@ from smtom.btom.fit.counted import Scored, recounted, split_by_agent, split_in_t
 from smtom.btom.fit.exact import Batch, Exact
 from smtom.btom.fit.mcml import LAST_ROUND, Rounds
 from smtom.btom.fit.names import CONCENTRATIONS, WEIGHTS, Request, check_names, counts_name
-from smtom.btom.fit.parameters import Declared, declared_in
+from smtom.btom.fit.parameters import Declared, declared_in, narrowed
 from smtom.btom.fit.samplers import ProgramSampler, TiltedSampler, shares_draws
 from smtom.btom.fit.sight import fit_sight
 from smtom.btom.fit.trust import prefix_batches
@@ -121,7 +121,8 @@ def list_parameters(fit: Fitting) -> None:
     """Find what is free. Counting may have added parameters, such as those of the time of day."""
     check_names([fit.world], [*fit.request.fix, *fit.request.free])
     fit.names = fit.request.names(fit.world)
-    fit.declared = [one for one in declared_in(fit.world) if one.name in fit.names]
+    free = [one for one in declared_in(fit.world) if one.name in fit.names]
+    fit.declared = narrowed(free, fit.world, sum(map(len, fit.log)))
 
 
 def fit_routes(fit: Fitting) -> None:

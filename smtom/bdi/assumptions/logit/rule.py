@@ -50,6 +50,7 @@ class Logit(ChoiceRule):
     """
 
     kind = "logit"
+    shrunk = ("coefficients", "other_kinds")
 
     coefficients: dict[str, float] = parameter(
         {}, description="The features that are used, each with its coefficient; all if empty."
