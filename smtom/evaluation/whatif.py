@@ -1,9 +1,8 @@
 """Edit a belief or a desire, and see the goal before and after: exactly, and by a network."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,7 @@ from tqdm import tqdm
 from smtom.amortized.runs.reading import Reading
 from smtom.amortized.runs.run import Run
 from smtom.bdi.assumptions.route_planners import RoutePlanner
-from smtom.bdi.logs import Log, Trips, require_log
-from smtom.bdi.maps.places import Places
+from smtom.bdi.logs import Log, Trips, find_agent, require_log
 from smtom.bdi.watching import before_any_step, watching, without_moment
 from smtom.bdi.world import World
 from smtom.btom.counterfactuals import QUESTIONS, Edit, answer, standing
@@ -22,6 +20,14 @@ from smtom.btom.ignored_edits import require_effect
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError, UnsupportedError
 from smtom.evaluation.attributions import frame, watched_at_start
+from smtom.evaluation.edits import (
+    Want,
+    as_order,
+    as_supposition,
+    edited_things,
+    open_or_closed,
+    wanted_desire,
+)
 from smtom.evaluation.guarded import NETWORK, POSTERIOR
 from smtom.randomness import seeded
 from smtom.workers import SERIAL, Workers
@@ -29,7 +35,6 @@ from smtom.workers import SERIAL, Workers
 ANSWERED, IMPOSSIBLE, NO_GOAL = "answered", "impossible prefix", "no goal"
 DISTRIBUTIONS = ("before", "unedited", "after", "exact_before", "exact_after")
 _SOURCES = ("trusted", "doubt", "answered_by")
-Want = str | Mapping[str, float] | Sequence[float] | np.ndarray
 
 
 def whatif(
@@ -85,15 +90,15 @@ def whatif(
     exact = observer if isinstance(observer, Posterior) else posterior or Posterior(observer.world)
     world, places = exact.world, exact.world.places
     edit = Edit(
-        belief=_entries(places, close, open),
-        desire=None if want is None else _desire(places, want),
-        truth=_entries(places, really_close, really_open),
+        belief=open_or_closed(places, close, open),
+        desire=None if want is None else wanted_desire(places, want),
+        truth=open_or_closed(places, really_close, really_open),
     )
     if question not in QUESTIONS:
         raise SmtomError(f"There is no question {question!r}. Ask {' or '.join(QUESTIONS)}.")
     if run is not None:
         run.require(world)
-        require_answer(run, edit, question)
+        _require_answer(run, edit, question)
     require_log(log, world.places)
     log, asked = _chosen(log, agent, trip)
     if traces := [trips for trips, _ in log if trips.is_trace]:
@@ -107,9 +112,14 @@ def whatif(
     at_start = np.concatenate([before_any_step(trips, [reveal])[:, 0] for trips, _ in log])
     at_start = at_start[np.concatenate(asked)]
     found = watched_at_start(ask, exact, watching(exact), xr.Variable("trip", at_start))
-    found.attrs = {"question": question, "reveal": reveal, "edit": _in_words(world.places, edit)}
-    found.attrs["supposition"] = _supposition(world.places, edit)
-    found.attrs |= {"observer": observer.name, "edited": _edited(world.places, edit)}
+    found.attrs = {
+        "question": question,
+        "reveal": reveal,
+        "edit": as_order(places, edit),
+        "supposition": as_supposition(places, edit),
+        "observer": observer.name,
+        "edited": edited_things(places, edit),
+    }
     return found.sortby("line")
 
 
@@ -165,7 +175,7 @@ def _answers(
         goals = own | {f"exact_{name}": values for name, values in goals.items()}
     failure = np.where(dropped > 1 - 1e-9, NO_GOAL, IMPOSSIBLE)
     found = frame(world, log).assign(
-        {name: (("trip", "place"), values) for name, values in goals.items()},
+        {name: (("trip", "place"), values) for name, values in goals.items()}
     )
     found = found.assign({name: ("trip", values) for name, values in sources.items()})
     if len(edits) > 1:
@@ -215,7 +225,7 @@ def planned_route(world: World, node: int, goal: np.ndarray) -> list[int]:
     return route[route >= 0].tolist()
 
 
-def require_answer(run: Run, edit: Edit, question: str) -> None:
+def _require_answer(run: Run, edit: Edit, question: str) -> None:
     """Refuse an edit or a question that a network has no means to answer."""
     if edit.truth is not None:
         raise UnsupportedError(
@@ -262,85 +272,14 @@ def _sources(
     return found | {"answered_by": np.where(by_network, NETWORK, POSTERIOR)}
 
 
-def _entries(places: Places, close: Iterable[str], open: Iterable[str]) -> np.ndarray | None:
-    """[thing] 0 for those closed, 1 for those opened and NaN for the rest; None if all are NaN."""
-    entries = np.full(len(places.things), np.nan)
-    for value, names in enumerate((close, open)):
-        for name in [names] if isinstance(names, str) else names:
-            if entries[places.thing(name)] == 1 - value:
-                raise SmtomError(f"The place {name!r} is both closed and opened. Choose one.")
-            entries[places.thing(name)] = value
-    return None if np.isnan(entries).all() else entries
-
-
-def _desire(places: Places, want: Want) -> np.ndarray:
-    if isinstance(want, str):
-        weights = (places.category == places.category_index(want)).astype(float)
-    elif isinstance(want, Mapping):
-        weights = np.zeros(len(places))
-        weights[[places.index(name) for name in want]] = list(want.values())
-    else:
-        weights = np.asarray(want, float)
-    if weights.shape != (len(places),):
-        raise SmtomError(
-            f"A desire has a weight for each of the world's {len(places)} places, in their order, "
-            f"but this one has {weights.size}. Give them all, or give weights by name."
-        )
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-        raise SmtomError("A desire's weights must be finite and not negative, and not all zero.")
-    weights = weights / weights.max()
-    return weights / weights.sum()
-
-
 def _chosen(log: Log, agent: str | int | None, trip: int | None) -> tuple[Log, list[np.ndarray]]:
     """The agents that are asked about, each with its mask [trip]."""
 
     def mask(trips: Trips) -> np.ndarray:
         return np.ones(len(trips), bool) if trip is None else trips.numbers == trip
 
-    named = [one for one in log if agent is None or str(one.trips.agent) == str(agent)]
-    if not named:
-        some = ", ".join(str(trips.agent) for trips, _ in log[:5])
-        raise SmtomError(f"The log has no agent {agent!r}. Its first are: {some}.")
+    named = log if agent is None else [find_agent(log, agent)]
     if not (kept := [one for one in named if mask(one.trips).any()]):
         last = max(int(trips.numbers[-1]) for trips, _ in named)
         raise SmtomError(f"There is no trip {trip}. An agent's trips are numbered 0 to {last}.")
     return kept, [mask(trips) for trips, _ in kept]
-
-
-def _edited(places: Places, edit: Edit) -> list[str]:
-    """The things that an edit singles out."""
-    named = np.zeros(len(places.things), bool)
-    for entries in (edit.belief, edit.truth):
-        if entries is not None:
-            named |= ~np.isnan(entries)
-    if edit.desire is not None and not edit.desire.all():
-        named[: len(places)] |= edit.desire > 0
-    return [places.things[thing] for thing in np.flatnonzero(named)]
-
-
-def _in_words(places: Places, edit: Edit) -> str:
-    """An edit as an order, such as "close cafe"."""
-    forms = "close {}", "open {}", "really close {}", "really open {}", "want {}"
-    return _phrased(places, edit, forms)
-
-
-def _supposition(places: Places, edit: Edit) -> str:
-    """An edit as what follows "What if"."""
-    states = ("false", "true") if places.possible_worlds else ("closed", "open")
-    believed = (f"the agent believes {state} “{{}}”" for state in states)
-    real = (f"“{{}}” is really {state}" for state in states)
-    return _phrased(places, edit, (*believed, *real, "the agent wants {}"))
-
-
-def _phrased(places: Places, edit: Edit, forms: Sequence[str]) -> str:
-    """Its parts in these forms: believed closed and open, really closed and open, and wanted."""
-    ids, names = np.array(places.things), list[list[str]]()
-    for entries, value in product((edit.belief, edit.truth), (0, 1)):
-        names.append([] if entries is None else ids[entries == value].tolist())
-    if edit.desire is not None:
-        wanted = np.argsort(-edit.desire, kind="stable")[: np.count_nonzero(edit.desire)]
-        shares = [f"{ids[place]} {edit.desire[place]:.0%}" for place in wanted[:6]]
-        names.append([*shares, "..."] if len(wanted) > 6 else shares)
-    parts = (form.format(", ".join(own)) for form, own in zip(forms, names, strict=False) if own)
-    return "; ".join(parts) or "no edit"
