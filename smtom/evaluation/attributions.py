@@ -112,8 +112,7 @@ def as_dataset(
     world: World, log: Log, reveals: Sequence[float], attributions: Iterable[Attribution]
 ) -> xr.Dataset:
     """Join the attributions of a log's agents."""
-    parts, dataset = list(attributions), frame(world, log).assign_coords(reveal=list(reveals))
-    dataset.coords["seen"] = ("trip", "reveal"), np.vstack([t.seen(reveals) for t, _ in log])
+    parts, dataset = list(attributions), frame_at(world, log, reveals)
     each = [variables(world, part) for part in parts]
     for name, (axes, _) in each[0].items():
         dataset[name] = axes, np.concatenate([own[name][1] for own in each])
@@ -148,6 +147,12 @@ def _trait_label(world: World, name: str, labels: Labels) -> np.ndarray | None:
     if name not in labels.traits:
         return None
     return summary(world.traits[name], torch.tensor(labels.traits[name])).numpy()
+
+
+def frame_at(world: World, log: Log, reveals: Sequence[float]) -> xr.Dataset:
+    """`frame`, with the axis `reveal` and the number of nodes that are `seen` at each."""
+    seen = np.vstack([trips.seen(reveals) for trips, _ in log])
+    return frame(world, log).assign_coords(reveal=list(reveals), seen=(("trip", "reveal"), seen))
 
 
 def frame(world: World, log: Log) -> xr.Dataset:

@@ -119,8 +119,10 @@ class Baselines:
         for observer in [*counting, *([self.informed] if Informed.name in wanted else [])]:
             yield observer.name, self._ask(observer, log).isel(trip=kept)
         for name, method in self.methods.items():
-            found = self._ask(method, log)
-            yield name, found if isinstance(method, xr.Dataset) else found.isel(trip=kept)
+            if isinstance(method, xr.Dataset):
+                yield name, self._sighted_at_first_reveal(method)
+            else:
+                yield name, self._ask(method, log).isel(trip=kept)
         if Posterior.name in wanted:
             exact = self._ask(self.posterior, log, self.workers)
             if MARGINALS in wanted and world.goal_is_one_choice and world.places.has_map:
@@ -135,20 +137,19 @@ class Baselines:
             found = attribute(self.constant, log, self.reveals)
             yield Constant.name, found.drop_vars("goal").isel(trip=kept)
 
-    def _ask(self, method: Observer | xr.Dataset, log: Log, by: Workers = SERIAL) -> xr.Dataset:
-        now = self.now and not isinstance(method, xr.Dataset) and gives(method, "now")
-        if isinstance(method, xr.Dataset):
-            found = method
-        elif self.sighted and not any(isinstance(m, xr.Dataset) for m in self.methods.values()):
-            seed = self.posterior.seed
-            return attribute_sighted(method, log, self.reveals, seed, by, self.progress, now=now)
-        else:
-            found = attribute(
-                method, log, self.reveals, now=now, workers=by, progress=self.progress
-            )
-        if self.sighted:  # Attributions made elsewhere have one cut, so all are tested at that.
-            return found.assign(sighted=found.goal.isel(reveal=0, drop=True))
-        return found
+    def _ask(self, observer: Observer, log: Log, workers: Workers = SERIAL) -> xr.Dataset:
+        now = self.now and gives(observer, "now")
+        has_files = any(isinstance(method, xr.Dataset) for method in self.methods.values())
+        if self.sighted and not has_files:
+            seed, progress = self.posterior.seed, self.progress
+            return attribute_sighted(observer, log, self.reveals, seed, workers, progress, now=now)
+        return self._sighted_at_first_reveal(
+            attribute(observer, log, self.reveals, now=now, workers=workers, progress=self.progress)
+        )
+
+    def _sighted_at_first_reveal(self, found: xr.Dataset) -> xr.Dataset:
+        """Attributions made elsewhere have one cut, so beside them all are tested at that."""
+        return found.assign(sighted=found.goal.isel(reveal=0, drop=True)) if self.sighted else found
 
 
 def _past_underflow(

@@ -58,8 +58,8 @@ def btom_bound(
     """
     division = Division.of([posterior.world], logs, Hold(hold_last, hold_from))
     reveals = division.reveals if reveals is None else reveals
-    lineup = Baselines(posterior, division, reveals, workers=workers, progress=progress)
-    return _rows(lineup, {*REFERENCES} - {MARGINALS}, [])
+    baselines = Baselines(posterior, division, reveals, workers=workers, progress=progress)
+    return _rows(baselines, {*REFERENCES} - {MARGINALS}, [])
 
 
 def score_run(
@@ -97,35 +97,35 @@ def score_run(
     worlds = [posterior.world, *(each.world for each in runs.values())]
     division = Division.of(worlds, logs, Hold(hold_last, hold_from))
     reveals = division.reveals if reveals is None else reveals
-    lineup = Baselines(posterior, division, reveals, runs, workers=workers, progress=progress)
-    return _rows(lineup, {*contrasts.RIVALS, "posterior", "constant"}, [*runs, "constant"])
+    baselines = Baselines(posterior, division, reveals, runs, workers=workers, progress=progress)
+    return _rows(baselines, {*contrasts.RIVALS, "posterior", "constant"}, [*runs, "constant"])
 
 
-def _rows(lineup: Baselines, references: set[str], compared: list[str]) -> pd.DataFrame:
-    logs, rows = lineup.division.tested, []
+def _rows(baselines: Baselines, references: set[str], compared: list[str]) -> pd.DataFrame:
+    logs, rows = baselines.division.tested, []
     further: dict[str, list] = {name: [] for name in FURTHER}
     for split, log in logs.items():
         has_no_score = {Constant.name} if is_unlabelled(log) and not compared else set()
-        tallies = _tallies(lineup, split, references - has_no_score, compared)
+        tallies = _tallies(baselines, split, references - has_no_score, compared)
         rows += [tally.rows(name, split) for name, tally in tallies.items()]
         means = {name: tally.means for name, tally in tallies.items()}
-        pairs = [(name, Posterior.name) for name in lineup.methods]
+        pairs = [(name, Posterior.name) for name in baselines.methods]
         paired = contrasts.differences(means, pairs, contrasts.GOAL_METRICS)
         tables = stacked([paired, contrasts.against_baselines(means)])
         for name, table in zip(further, (tables, *calibration_by_reveal(tallies)), strict=True):
             further[name] += table.assign(split=split).to_dict("records")
     found = stacked(rows)
-    found.attrs = {"beta": lineup.informed.beta, "misspecified": misspecified(logs)}
-    further["notes"] = lineup.division.notes()
+    found.attrs = {"beta": baselines.informed.beta, "misspecified": misspecified(logs)}
+    further["notes"] = baselines.division.notes()
     found.attrs |= {name: own for name, own in further.items() if own}
     return found
 
 
 def _tallies(
-    lineup: Baselines, split: str, references: set[str], compared: list[str]
+    baselines: Baselines, split: str, references: set[str], compared: list[str]
 ) -> dict[str, Tally]:
     parts: dict[str, list[Tally]] = {}
-    for found, known in lineup.batches(split, references, cells=_CELLS):
+    for found, known in baselines.batches(split, references, cells=_CELLS):
         for name, own in found.items():
             exact = found[Posterior.name] if name in compared else None
             parts.setdefault(name, []).append(Tally.of(name, own, known, exact))

@@ -96,17 +96,7 @@ def _outcome(test: Callable[[], _Found], level: float) -> tuple[bool, float, str
     except (contracts.BrokenContractError, SmtomError) as error:
         return False, np.nan, str(error)
     except Exception as error:  # Users' code may raise anything.
-        frames = traceback.extract_tb(error.__traceback__)
-        ours = str(Path(__file__).parents[1])
-        own = [
-            f for f in frames if not f.filename.startswith(ours) and "-packages" not in f.filename
-        ]
-        last = (own or frames)[-1]
-        return (
-            False,
-            np.nan,
-            f"{last.filename}, line {last.lineno}: {type(error).__name__}: {error}",
-        )
+        return False, np.nan, f"{_users_line(error)}: {type(error).__name__}: {error}"
     if found is None or isinstance(found, str):
         return True, np.nan, found or ""
     if isinstance(found, Calibration):
@@ -115,6 +105,14 @@ def _outcome(test: Callable[[], _Found], level: float) -> tuple[bool, float, str
     if np.isnan(found):
         return True, found, "Frequencies not tested: no outcome is common enough."
     return found >= level, found, "" if found >= level else "Draws do not follow the density."
+
+
+def _users_line(error: Exception) -> str:
+    """The innermost line that an error passed through outside smtom and other packages."""
+    frames, ours = traceback.extract_tb(error.__traceback__), str(Path(__file__).parents[1])
+    own = [f for f in frames if not f.filename.startswith(ours) and "-packages" not in f.filename]
+    last = (own or frames)[-1]
+    return f"{last.filename}, line {last.lineno}"
 
 
 def _calibration(

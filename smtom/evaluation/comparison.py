@@ -135,7 +135,7 @@ def compare(
         for name, path in name_files(predictions, named).items()
         for split, log in scored.items()
     }
-    lineup = Baselines(
+    baselines = Baselines(
         posterior,
         division,
         reveals,
@@ -145,9 +145,9 @@ def compare(
         progress=progress,
         now=now or world.sight is not None,
     )
-    batches = {split: next(lineup.batches(split, REFERENCES)) for split in scored}
+    batches = {split: next(baselines.batches(split, REFERENCES)) for split in scored}
     attributions = {split: batch.attributions for split, batch in batches.items()}
-    parts = [_tables(list(lineup.methods), split, batch) for split, batch in batches.items()]
+    parts = [_tables(list(baselines.methods), split, batch) for split, batch in batches.items()]
     tables = {name: stacked([part[name] for part in parts]) for name in parts[0]}
     setups = dict(zip(named, name_setups(runs), strict=True))
     tables["seed_spread"] = contrasts.seed_spread(tables["rows"], setups)
@@ -158,7 +158,9 @@ def compare(
     tables["guide_calibration"] = guide_tests(named, max(map(len, scored.values())), posterior.seed)
     notes = division.notes()
     notes += _notes(named, scored, tables["rows"]) + guide_notes(tables["guide_calibration"])
-    return Comparison(tables, attributions, scored, named, posterior, lineup.informed.beta, notes)
+    return Comparison(
+        tables, attributions, scored, named, posterior, baselines.informed.beta, notes
+    )
 
 
 def default_data(runs: Sequence[Run]) -> dict[str, int]:

@@ -88,10 +88,11 @@ def starts(world: World) -> float:
     for start in found:
         options = as_options(start, 0)
         drawn = options.sample((_DRAWS,)).flatten()
-        on_map = not drawn.is_floating_point() and 0 <= drawn.min() <= drawn.max() < len(
-            world.streets
+        on_map = 0 <= drawn.min() <= drawn.max() < len(world.streets)
+        _require(
+            on_map and not drawn.is_floating_point(),
+            "Homes and starts must be nodes, as indices in `places.streets.ids`.",
         )
-        _require(on_map, "Homes and starts must be nodes, as indices in `places.streets.ids`.")
         cases.append(_case(options, drawn))
     return goodness_of_fit(cases)
 
@@ -217,10 +218,8 @@ def _minds(world: World) -> tuple[Tensor, Tensor, Tensor]:
 def _pairs(world: World) -> tuple[np.ndarray, np.ndarray]:
     """Starts [pair] and goals [pair] that the planner allows."""
     if not world.places.has_map:
-        sizes = len(world.streets), len(world.places)
-        return torch.randint(sizes[0], (_PAIRS,)).numpy(), torch.randint(
-            sizes[1], (_PAIRS,)
-        ).numpy()
+        start = torch.randint(len(world.streets), (_PAIRS,)).numpy()
+        return start, torch.randint(len(world.places), (_PAIRS,)).numpy()
     start, goal = world.planner.allowed.numpy().nonzero()
     _require(len(start), "The planner reaches no place from any node.")
     nearest = np.argsort(world.places.distance[start, goal])[: 20 * len(world.places)]

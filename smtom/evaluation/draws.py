@@ -68,7 +68,8 @@ def posterior_draws(
         run.require(world)
         chains = (guide_draws if uncorrected else resampled_draws)(run, posterior, trips)
     if chains is None:
-        tasks, drawn_by = zip(range(posterior.chains)), "sampler"
+        drawn_by = "sampler"
+        tasks = [(number,) for number in range(posterior.chains)]
         chains = list(workers.map(partial(chain_draws, posterior, trips), tasks))
     each = [_variables(world, draws) for draws in chains]
     variables = {

@@ -14,8 +14,9 @@ from smtom.bdi.logs import Log
 from smtom.bdi.maps.places import Places
 from smtom.bdi.world import World
 from smtom.errors import SmtomError, warn
-from smtom.evaluation.attributions import frame
+from smtom.evaluation.attributions import frame_at
 from smtom.io.logs.answers import thing_axis
+from smtom.io.text import text_lines
 
 _ROUNDING = 0.01  # How far from one a distribution's sum may be. It is then rescaled.
 _Share = Annotated[float, Field(ge=0, le=1 + 1e-6)]
@@ -50,8 +51,7 @@ def read_predictions(
         reveal: the one at which the goals were predicted. The file does not say.
         skip_invalid: pass over lines for trips that the log lacks, such as skipped ones.
     """
-    dataset = frame(world, log).assign_coords(reveal=[reveal])
-    dataset.coords["seen"] = ("trip", "reveal"), np.vstack([t.seen([reveal]) for t, _ in log])
+    dataset = frame_at(world, log, [reveal])
     keys = [*zip(map(str, dataset.agent.values), dataset.number.values.tolist(), strict=True)]
     wanted, found, extra = set(keys), dict[tuple[str, int], dict[str, np.ndarray]](), 0
     kept = np.ones(len(keys), bool) if scored is None else np.concatenate(scored)
@@ -87,19 +87,18 @@ def read_predictions(
 
 
 def _lines(path: Path) -> Iterator[tuple[str, _Line]]:
-    with path.open(encoding="utf-8-sig", errors="replace") as lines:
-        for number, text in enumerate(lines, start=1):
-            if not text.strip():
-                continue
-            where = f"{path}, line {number}"
-            try:
-                yield where, _Line.model_validate_json(text)
-            except ValidationError as error:
-                first = error.errors()[0]
-                field = "".join(f"{part}: " for part in first["loc"])
-                raise SmtomError(
-                    f"{where}: {field}{first['msg']}. Lay it out as `infer --json` does."
-                ) from None
+    for number, text in enumerate(text_lines(path), start=1):
+        if not text.strip():
+            continue
+        where = f"{path}, line {number}"
+        try:
+            yield where, _Line.model_validate_json(text)
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = "".join(f"{part}: " for part in first["loc"])
+            raise SmtomError(
+                f"{where}: {field}{first['msg']}. Lay it out as `infer --json` does."
+            ) from None
 
 
 def _vector(shares: dict[str, float | None], name: str, places: Places, where: str) -> np.ndarray:

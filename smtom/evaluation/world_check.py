@@ -111,13 +111,13 @@ def _trip_steps(world: World) -> tuple[np.ndarray, np.ndarray]:
         trip, goal = np.nonzero(planner.allowed.numpy()[starts])
         if isinstance(planner, StepPlanner):
             steps = planner.expected_steps()[starts[trip], goal]
+        elif len(trip):
+            steps = (planner.sample(starts[trip], goal) >= 0).sum(axis=1) - 1
         else:
-            steps = (planner.sample(starts[trip], goal) >= 0).sum(axis=1) - 1 if len(trip) else trip
+            steps = np.zeros(0)
     points = replace(world.places, areas={}, elsewhere=-1)  # An area's own node stands for it.
     direct = Stepwise(temperature=Stepwise.parameters()["temperature"][0]).bind(points)
-    both = pd.DataFrame({"steps": steps, "shortest": direct.expected_steps()[starts[trip], goal]})
-    means = both.groupby(goal).mean().reindex(range(len(world.places)))
-    return means["steps"].to_numpy(float), means["shortest"].to_numpy(float)
+    return _means_by_goal(world, goal, steps, direct.expected_steps()[starts[trip], goal])
 
 
 def _task_steps(world: World) -> tuple[np.ndarray, np.ndarray]:
@@ -125,7 +125,13 @@ def _task_steps(world: World) -> tuple[np.ndarray, np.ndarray]:
     draws = draw(world, _TASK_TRIPS, [1], seed="world check")
     goal, routes = draws.goal[:, 0], draws.routes[0]
     shortest = world.places.distance[routes[:, 0], goal]
-    both = pd.DataFrame({"steps": (routes >= 0).sum(1) - 1, "shortest": shortest})
+    return _means_by_goal(world, goal, (routes >= 0).sum(1) - 1, shortest)
+
+
+def _means_by_goal(
+    world: World, goal: np.ndarray, steps: np.ndarray, shortest: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    both = pd.DataFrame({"steps": steps, "shortest": shortest})
     means = both.groupby(goal).mean().reindex(range(len(world.places)))
     return means["steps"].to_numpy(float), means["shortest"].to_numpy(float)
 
