@@ -10,7 +10,8 @@ from smtom.bdi.logs import Agent, Log
 from smtom.bdi.splits import HELD_OUT_SPLITS, SPLITS, TEST_SPLITS, simulate
 from smtom.bdi.world import World
 from smtom.errors import ImpossibleTripError, SmtomError, warn
-from smtom.io.logs.file import can_walk, read_log, split_sources, write_log
+from smtom.io.logs.checks import can_walk
+from smtom.io.logs.file import read_log, split_sources, write_log
 from smtom.io.tables import Source
 
 EVALUATION = ("val", *TEST_SPLITS)  # `informed` chooses its β on the first.
@@ -22,7 +23,7 @@ class ForeignLog(list[Agent]):
 
 def load_splits(
     world: World,
-    data: "Source | Mapping[str, Source] | None" = None,
+    data: Source | Mapping[str, Source] | None = None,
     *,
     splits: Iterable[str] = EVALUATION,
     agents: int = 15,

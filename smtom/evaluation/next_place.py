@@ -24,7 +24,7 @@ _WAITS = 24  # Times of arrival that are averaged over, where none is given.
 
 def where_next(
     world: World,
-    log: "Log | Source",
+    log: Log | Source,
     *,
     agent: str | int | None = None,
     time: str | datetime | None = None,
@@ -47,7 +47,7 @@ def where_next(
     """
     if top < 1:
         raise SmtomError("--top must be at least 1.")
-    log = cast(Log, log if _is_log(log) else read_log(cast("Source", log), world))
+    log = cast(Log, log if _is_log(log) else read_log(cast(Source, log), world))
     require_log(log, world.places)
     warn_of_misfit(world, log)
     given = dict(covariates or {})

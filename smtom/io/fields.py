@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
@@ -148,6 +149,14 @@ def as_degrees(value: object, field: str) -> float:
     return degrees
 
 
+def as_position(lon: object, lat: object) -> tuple[float, float]:
+    """A longitude and a latitude that lie on the Earth."""
+    east, north = as_degrees(lon, "lon"), as_degrees(lat, "lat")
+    if abs(north) > 90:
+        raise SmtomError(f"lat is {north:g}, beyond the pole. Are latitude and longitude swapped?")
+    return east, north
+
+
 def as_list(value: Any) -> list[Any]:
     """The items of a list, or of one written in a cell: [1, 2], {1,2}, 1 2, 1;2 or 1->2."""
     if not isinstance(value, str):
@@ -159,6 +168,20 @@ def as_list(value: Any) -> list[Any]:
         text = inside[1].strip()
     mark = next((mark for mark in _BETWEEN_ITEMS if mark.search(text)), _BETWEEN_ITEMS[0])
     return [item.strip(" '\"") for item in mark.split(text.rstrip(",;| "))] if text else []
+
+
+def suggestion(word: str, choices: Collection[str]) -> str:
+    """The mend for a misspelt word."""
+    lowered = {choice.lower(): choice for choice in choices}
+    if near := get_close_matches(word.lower(), lowered, 1):
+        return f"Did you mean {lowered[near[0]]!r}?"
+    return f"Choose from {', '.join([*choices][:30])}."
+
+
+def first_few(lines: Sequence[str], most: int) -> list[str]:
+    """Some lines of a message, and then how many are left out."""
+    more = [f"There are {len(lines) - most:,} more."] if len(lines) > most else []
+    return [*lines[:most], *more]
 
 
 def listed(names: Iterable[object], most: int = 20) -> str:

@@ -8,7 +8,9 @@ from contextlib import suppress
 from copy import copy
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
+
+import pandas as pd
 
 from smtom import files
 from smtom.bdi.maps.ids import is_rounded
@@ -19,10 +21,7 @@ from smtom.io.geojson import json_rows
 from smtom.io.text import text_lines, uncompressed_name
 from smtom.io.times import Clock, is_time_of_day, on_day
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Source: TypeAlias = "Path | str | pd.DataFrame | Iterable[Mapping[str, Any]]"
+Source: TypeAlias = Path | str | pd.DataFrame | Iterable[Mapping[str, Any]]
 Row = dict[str, Any]
 _JSON_LINES = (".jsonl", ".ndjson")
 PARQUET, GEOJSON = (".parquet", ".pq", ".geoparquet"), (".geojson", ".json")
@@ -185,7 +184,7 @@ class Table:
         except (pa.ArrowException, OSError) as error:
             raise SmtomError(f"{path} cannot be read as Parquet ({error}).") from error
 
-    def _from_frame(self, frame: "pd.DataFrame", first: int = 0) -> Iterator[tuple[int, Row]]:
+    def _from_frame(self, frame: pd.DataFrame, first: int = 0) -> Iterator[tuple[int, Row]]:
         if levels := [n for n in frame.index.names if n is not None and n not in frame.columns]:
             frame = frame.reset_index(levels)
         headings = [str(heading) for heading in frame.columns]

@@ -11,6 +11,7 @@ from smtom.bdi.assumptions.route_planners import KShortest, RoutePlanner
 from smtom.bdi.assumptions.step_planners import StepPlanner
 from smtom.bdi.conditioned import obstacle_to_gaps
 from smtom.bdi.gaps import UNSEEN_START, Gaps, Sightings, bridged, is_gap
+from smtom.bdi.logs import Trips
 from smtom.bdi.maps.ids import spelled
 from smtom.bdi.maps.streets import Streets
 from smtom.bdi.tasks.forward import Clue
@@ -22,7 +23,7 @@ from smtom.io.logs.nodes import NodeFinder
 from smtom.io.logs.records import Misfit, Record
 
 
-def closure_met(world: World, path: np.ndarray, goal: int, truth: Sequence[float]) -> str | None:
+def _closure_met(world: World, path: np.ndarray, goal: int, truth: Sequence[float]) -> str | None:
     """A thing, really closed by `truth` [thing], that a path crosses or arrives at; or None."""
     places = world.places
     if goal >= 0 and not truth[goal]:
@@ -34,7 +35,15 @@ def closure_met(world: World, path: np.ndarray, goal: int, truth: Sequence[float
     return None
 
 
-def walkable(world: World, path: np.ndarray, goal: int, gaps: Gaps = ()) -> bool:
+def can_walk(world: World, trips: Trips, trip: int) -> bool:
+    """Whether a world allows a trip's path, or for a trip that has not arrived, its beginning."""
+    path, goal = trips.paths[trip], trips.goals[trip]
+    if world.decides_on_the_way and trips.truth is not None:
+        return _closure_met(world, path, goal, trips.truth[trip].tolist()) is None
+    return _walkable(world, path, goal, trips.gaps_of(trip))
+
+
+def _walkable(world: World, path: np.ndarray, goal: int, gaps: Gaps = ()) -> bool:
     """Whether the planner can produce a path, or for a goal of -1, begin with it."""
     if world.decides_on_the_way:  # Any walk along edges may follow from some change of mind.
         return True
@@ -71,7 +80,8 @@ class TaskPathChecker:
         try:
             states, clues = self._reader.states(self._reader.entries(entries), worlds)
         except (SmtomError, TypeError) as error:
-            raise Misfit(str(error)[0].lower() + str(error)[1:], "impossible in the task") from None
+            text = str(error)
+            raise Misfit(text[0].lower() + text[1:], "impossible in the task") from None
         goal = int(table.goal[states[-1]]) if record.arrived or Clue(STOP) in clues else -1
         if record.arrived and goal < 0:
             raise Misfit(
@@ -120,13 +130,13 @@ class PathChecker:
         goal = self._goal(record, nodes) if record.arrived else -1
         path = np.array(walked, np.int32)
         finds_out = truth is not None and self._world.decides_on_the_way
-        if finds_out and (thing := closure_met(self._world, path, goal, truth or ())):
+        if finds_out and (thing := _closure_met(self._world, path, goal, truth or ())):
             raise Misfit(
                 f"it arrives at or passes through {thing!r}, which is really closed. Correct "
                 "really_closed, or if it only came to look, set `arrived` to false.",
                 "using something really closed",
             )
-        if not walkable(self._world, path, goal, record.gaps):
+        if not _walkable(self._world, path, goal, record.gaps):
             raise Misfit(
                 f"the planner {self._world.planner.kind!r} cannot produce this path. "
                 + self._mend(nodes, goal),

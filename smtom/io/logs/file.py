@@ -8,18 +8,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from smtom import files
 from smtom.bdi.gaps import UNSEEN_START, Gaps, marked
-from smtom.bdi.logs import MOST_TRIPS, MOST_TRIPS_AN_AGENT, Log, Trips, require_log
+from smtom.bdi.logs import MOST_TRIPS, MOST_TRIPS_AN_AGENT, Log, require_log
 from smtom.bdi.maps.ids import spelled
 from smtom.bdi.world import World
 from smtom.errors import ImpossibleTripError, SmtomError, warn
 from smtom.io.fields import as_list
-from smtom.io.logs.checks import closure_met, path_checker, walkable
+from smtom.io.logs.checks import path_checker
 from smtom.io.logs.labels import LabelChecker, label_fields
 from smtom.io.logs.order import OutOfOrder, in_time_order
 from smtom.io.logs.packed import ROW, PackedLog
@@ -28,9 +29,6 @@ from smtom.io.logs.situation import SituationChecker, situation_fields
 from smtom.io.logs.visits import VisitChecker, visit_fields, visit_records, visit_table
 from smtom.io.tables import NOT_READ, PARQUET, Source, Table
 from smtom.io.text import COMPRESSED, opened, uncompressed_name
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def read_log(
@@ -63,7 +61,7 @@ def read_log(
     return _Reader(table, world, skip_invalid).read(read_records(table, rows))
 
 
-def split_sources(data: "Source | Mapping[str, Source]", splits: list[str]) -> dict[str, Source]:
+def split_sources(data: Source | Mapping[str, Source], splits: list[str]) -> dict[str, Source]:
     """Each split's log, unread: those of a dictionary, those in a folder, or the only one."""
     if isinstance(data, Mapping):
         return dict(data)
@@ -80,14 +78,6 @@ def split_sources(data: "Source | Mapping[str, Source]", splits: list[str]) -> d
     if not found:
         raise SmtomError(f"{folder} has none of {', '.join(f'{split}.jsonl' for split in splits)}.")
     return found
-
-
-def can_walk(world: World, trips: Trips, trip: int) -> bool:
-    """Whether a world allows a trip's path, or for a trip that has not arrived, its beginning."""
-    path, goal = trips.paths[trip], trips.goals[trip]
-    if world.decides_on_the_way and trips.truth is not None:
-        return closure_met(world, path, goal, trips.truth[trip].tolist()) is None
-    return walkable(world, path, goal, trips.gaps_of(trip))
 
 
 def write_log(log: Log, path: Path | str, world: World, *, split: str | None = None) -> None:
@@ -120,10 +110,8 @@ def write_log(log: Log, path: Path | str, world: World, *, split: str | None = N
                 out.writelines(json.dumps(record) + "\n" for record in records)
 
 
-def _flat(records: Iterable[dict[str, Any]]) -> "pd.DataFrame":
+def _flat(records: Iterable[dict[str, Any]]) -> pd.DataFrame:
     """Records as a table. A column that mixes numbers and names holds text."""
-    import pandas as pd
-
     table = pd.DataFrame(records, dtype=object)
     for name, column in table.items():
         if len({type(value) for value in column.dropna()}) > 1:
@@ -131,7 +119,7 @@ def _flat(records: Iterable[dict[str, Any]]) -> "pd.DataFrame":
     return table
 
 
-def _without_formulas(table: "pd.DataFrame", path: Path) -> "pd.DataFrame":
+def _without_formulas(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     """An apostrophe would change an id, so a name that a spreadsheet would run is refused."""
     for value in table.to_numpy().ravel():
         if isinstance(value, str) and re.match(r"[=@]|[+-](?![\d.]+$)", value):
@@ -142,10 +130,8 @@ def _without_formulas(table: "pd.DataFrame", path: Path) -> "pd.DataFrame":
     return table
 
 
-def log_frame(log: Log, world: World) -> "pd.DataFrame":
+def log_frame(log: Log, world: World) -> pd.DataFrame:
     """A log as a data frame that `read_log` takes: a row for each trip, with your own node ids."""
-    import pandas as pd
-
     require_log(log, world.places)
     records = _records(log, world, world.streets.own_ids, None)
     numbers = (number for trips, _ in log for number in trips.numbers.tolist())

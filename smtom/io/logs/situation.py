@@ -13,11 +13,10 @@ from smtom.bdi.maps.ids import spelled
 from smtom.bdi.tasks.beliefs import true_things
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
-from smtom.io.fields import as_list, as_number
+from smtom.io.fields import as_list, as_number, suggestion
 from smtom.io.logs.labels import Vectors
 from smtom.io.logs.records import Misfit, Record
 from smtom.io.times import Clock
-from smtom.io.worlds.tomlfile import suggestion
 
 _EPOCH = datetime(1970, 1, 1)
 

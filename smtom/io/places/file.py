@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 import shapely
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
@@ -17,12 +17,9 @@ from smtom.bdi.maps.streets import Streets, straight_metres
 from smtom.bdi.maps.units import in_degrees
 from smtom.bdi.world import World
 from smtom.errors import SmtomError, warn
-from smtom.io.fields import listed, lost_digits
+from smtom.io.fields import first_few, listed, lost_digits
 from smtom.io.places.rows import Entry
 from smtom.io.places.shapes import Claim, claim, on_plane
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _NOTABLE_GAP = 100.0  # Metres from a place to its node.
 _LISTED = 20  # Problems in one message.
@@ -32,14 +29,12 @@ class _Swapped(SmtomError):
     """A place that would be on the map with its latitude and longitude exchanged."""
 
 
-def places_frame(world: World) -> "pd.DataFrame":
+def places_frame(world: World) -> pd.DataFrame:
     """A world's places as a data frame that `load_world` takes, with your own node ids.
 
     Its columns are `id`, `category`, `node`, and that node's `lon` and `lat`, or on a plane `x`
     and `y`. If there are areas, `area_nodes` lists theirs. `elsewhere` has no row.
     """
-    import pandas as pd
-
     places, streets = world.places, world.streets
     position, axes = streets.position[places.nodes], ["x", "y"]
     if streets.crs != "metres":
@@ -95,10 +90,8 @@ def locate(
         )
     ids = [entry.id for entry in placed]
     problems += [f"{placed[place].where}: {text}" for place, text in clashes(streets, ids, nodes)]
-    if len(problems) > _LISTED:
-        problems[_LISTED:] = [f"There are {len(problems) - _LISTED} more."]
     if problems:
-        raise SmtomError("\n".join(problems))
+        raise SmtomError("\n".join(first_few(problems, _LISTED)))
     spelling: dict[str, str] = {}
     for entry in entries:
         letters = re.sub(r"[\s._-]", "", normalize("NFKC", spelled(entry.category)).lower())

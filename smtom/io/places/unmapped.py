@@ -9,7 +9,7 @@ import numpy as np
 
 from smtom.bdi.maps.places import CATEGORY, MOST_WITHOUT_MAP, Places
 from smtom.errors import SmtomError
-from smtom.io.fields import Columns, as_decimal, as_degrees, as_name, as_number
+from smtom.io.fields import Columns, as_decimal, as_name, as_number, as_position
 from smtom.io.places.rows import geometry_of
 from smtom.io.tables import Row, Source, Table
 
@@ -83,9 +83,7 @@ def _position(row: Row) -> tuple[float, float, str] | None:
         if (row.get(first) is None) != (row.get(second) is None):
             raise SmtomError(f"give both {first} and {second}, or neither.")
     if row.get("lat") is not None:
-        lon, lat = as_degrees(row["lon"], "lon"), as_degrees(row["lat"], "lat")
-        if abs(lat) > 90:
-            raise SmtomError(f"lat is {lat:g}. Are the latitude and the longitude swapped?")
+        lon, lat = as_position(row["lon"], row["lat"])
         return None if lon == lat == 0 else (lon, lat, "degrees")  # 0, 0 stands for no fix.
     if row.get("x") is not None:
         x, y = (as_number(as_decimal(str(row[axis]))) for axis in "xy")

@@ -16,7 +16,7 @@ import shapely
 from smtom import files
 from smtom.bdi.maps.streets import METRES_PER_DEGREE
 from smtom.errors import SmtomError
-from smtom.io.fields import Columns, as_degrees, as_name, as_number, bare, cleaned, listed
+from smtom.io.fields import Columns, as_name, as_number, as_position, bare, cleaned, listed
 from smtom.io.geojson import as_shape
 from smtom.io.tables import GEOJSON, NOT_READ, PARQUET, Row, Source, Table
 from smtom.io.text import read_text, uncompressed_name
@@ -147,10 +147,7 @@ def _time(clock: Clock, value: Any) -> tuple[float, float]:
 def _position(lon: Any, lat: Any) -> tuple[float, float]:
     if lon is None or lat is None or _NO_POSITION.fullmatch(f"{lon} {lat}"):
         return math.nan, math.nan
-    lon, lat = as_degrees(lon, "lon"), as_degrees(lat, "lat")
-    if abs(lat) > 90:
-        raise SmtomError(f"lat is {lat}, beyond the pole. Are latitude and longitude swapped?")
-    return lon, lat
+    return as_position(lon, lat)
 
 
 def _roughly_in_metres(degrees: np.ndarray) -> np.ndarray:

@@ -93,7 +93,7 @@ def import_traces(
     *,
     graph: MapSource | None = None,
     osm: Path | str | None = None,
-    places: "Source | None" = None,
+    places: Source | None = None,
     find_places: int | None = None,
     radius: float = RADIUS,
     hold_last: float = 0.0,
@@ -151,7 +151,7 @@ def import_traces(
     with claim_folder(out, overwrite=overwrite):
         matcher, tally = load_matcher(graph, osm, noise), Tally()
         streets, others = matcher.streets, paths(graph, osm, places)
-        if (out / _FILES[1]).exists():  # An earlier import's files are no traces.
+        if (out / "world.toml").exists():  # An earlier import's files are no traces.
             others.append(out)
         if places is not None:
             entries = read_places(places, of_places, category=CATEGORY, shared=POSITION)

@@ -12,6 +12,7 @@ import shapely
 
 from smtom.bdi.maps.streets import Streets
 from smtom.errors import SmtomError, warn
+from smtom.io.fields import first_few
 from smtom.io.maps.graphml import MapSource, graphml_graph, read_map
 from smtom.io.maps.graphs import from_networkx
 from smtom.io.maps.osm import extract_graph
@@ -82,8 +83,7 @@ def match_traces(
             rows.append((agent, source, fixes, match.share, metres, path, time))
     lost = [f"{agent}: {text}" for agent, own in tally.fixes.items() if (text := reasons(own))]
     if lost:
-        more = [f"There are {len(lost) - _NAMED:,} more agents."] if len(lost) > _NAMED else []
-        warn("\n".join(["Some fixes were left out.", *lost[:_NAMED], *more]))
+        warn("\n".join(["Some fixes were left out.", *first_few(lost, _NAMED)]))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
@@ -13,6 +12,7 @@ import numpy as np
 from smtom.bdi.maps.places import FARTHEST_SNAP
 from smtom.bdi.maps.streets import Streets
 from smtom.errors import SmtomError, warn
+from smtom.io.fields import first_few
 from smtom.io.tables import NOT_READ, MissingColumn
 from smtom.io.times import Clock, in_zone, zone_named
 from smtom.io.traces.cleaning import OFTEN, SHORTEST_JUMP, wild_fixes, zigzags
@@ -90,7 +90,8 @@ def read_traces(
     zone_named(how.timezone)  # These refuse a wrong name before the work starts.
     Clock(date_order=how.date_order)
     listed, any_on_map, example = list_sources(sources, but), False, None
-    with _spool() as spool:
+    with TemporaryFile(prefix="smtom-", buffering=0) as file:
+        spool = _Spool(file)
         _gather(listed, how, spool, tally, by_file=by_file)
         for key, name in sorted(spool.names.items()):
             agent, _, untimed = key
@@ -162,12 +163,6 @@ class _Spool:
         return np.frombuffer(self._file.read(part[1])).reshape(-1, 5)
 
 
-@contextmanager
-def _spool() -> Iterator[_Spool]:
-    with TemporaryFile(prefix="smtom-", buffering=0) as file:
-        yield _Spool(file)
-
-
 def _gather(
     listed: Sequence[Listed], how: Reading, spool: _Spool, tally: Tally, *, by_file: bool
 ) -> None:
@@ -202,8 +197,7 @@ def _tell_of_files(listed: Sequence[Listed], tally: Tally) -> None:
         if (why := tally.files.get(one.name, _OTHER_KIND)) != _OTHER_KIND
         and not (one.owner in have_fixes and suffix_of(Path(one.name)) in _OFTEN_NOTES)
     ]
-    if len(named) > _NAMED:
-        named[_NAMED:] = [f"There are {len(named) - _NAMED:,} more."]
+    named = first_few(named, _NAMED)
     if len(tally.files) == len(listed):
         lines = named or [f"No file's name ends in {', '.join(SUFFIXES[:7])} or .geojson."]
         raise SmtomError("\n".join(["No trace was found.", *lines]))

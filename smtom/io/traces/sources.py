@@ -11,7 +11,7 @@ from smtom.errors import SmtomError, warn
 from smtom.io.tables import Source
 from smtom.io.text import uncompressed_name
 
-Sources: TypeAlias = "Source | Iterable[Path | str]"
+Sources: TypeAlias = Source | Iterable[Path | str]
 _OUTING = re.compile(r"(19|20)\d\d\D?[01]\d\D?[0-3]\d|^activity_\d", re.IGNORECASE)  # In a name.
 
 

@@ -21,6 +21,7 @@ from smtom.bdi.tasks.listing import list_task
 from smtom.bdi.tasks.task import Task
 from smtom.bdi.world import OPTIONAL_ROLES, ROLES, World
 from smtom.errors import SmtomError, warn
+from smtom.io.fields import suggestion
 from smtom.io.maps.graphml import MapSource, read_graphml, read_map, write_graphml
 from smtom.io.places.file import locate
 from smtom.io.places.rows import COLUMNS, Entry, read_places, source_name
@@ -29,7 +30,7 @@ from smtom.io.tables import Source
 from smtom.io.worlds.formats import assumption_table, format_of
 from smtom.io.worlds.learned import read_learned
 from smtom.io.worlds.text import world_text
-from smtom.io.worlds.tomlfile import TomlFile, suggestion
+from smtom.io.worlds.tomlfile import TomlFile
 from smtom.io.worlds.weights import read_weights, write_weights
 
 _Listed = tuple[list[Entry], Path | str]  # Places, and what messages call their source.
@@ -40,7 +41,7 @@ def load_world(
     path: Path | str | None = None,
     *,
     graph: MapSource | None = None,
-    places: "Source | None" = None,
+    places: Source | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> World:
     """Read a world file. Without one, it is the built-in world, or `places` with neutral priors.
@@ -71,17 +72,10 @@ def save_world(world: World, path: Path | str, *, overwrite: bool = False) -> No
     A file there that already holds this very map is left as it is.
     """
     path = Path(path)
-    graph = map_beside(path)
-    files.refuse_existing(path, overwrite=overwrite)
+    graph, needs_map = map_beside(path), refuse_saving(world, path, overwrite=overwrite)
     text = world_text(world, graph.name)
-    if not has_map_file(world):
-        write_weights(world, path.parent)
-        files.write(path, text)
-        return
-    if not (has_map := _holds(graph, world.streets)):
-        files.refuse_existing(graph, overwrite=overwrite)
     write_weights(world, path.parent)
-    if has_map:
+    if not needs_map:
         files.write(path, text)
         return
     with files.atomic_together([path, graph]) as scratch:
@@ -89,11 +83,12 @@ def save_world(world: World, path: Path | str, *, overwrite: bool = False) -> No
         scratch[path].write_bytes(text.encode())
 
 
-def refuse_saving(world: World, path: Path, *, overwrite: bool) -> None:
-    """Stop, before work on a world begins, if `save_world` would refuse the result."""
+def refuse_saving(world: World, path: Path, *, overwrite: bool) -> bool:
+    """Stop if a world may not be saved at a path. Returns whether its map has to be written too."""
     files.refuse_existing(path, overwrite=overwrite)
-    if has_map_file(world) and not _holds(graph := map_beside(path), world.streets):
-        files.refuse_existing(graph, overwrite=overwrite)
+    if needs_map := has_map_file(world) and not _holds(map_beside(path), world.streets):
+        files.refuse_existing(map_beside(path), overwrite=overwrite)
+    return needs_map
 
 
 def has_map_file(world: World) -> bool:

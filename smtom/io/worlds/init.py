@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from smtom import files
+from smtom.bdi.maps.streets import Streets
 from smtom.bdi.presets.discovery import discovery_world
 from smtom.bdi.presets.neutral import neutral_world
 from smtom.bdi.presets.paper import paper_world
@@ -11,6 +12,7 @@ from smtom.bdi.presets.people import people_world
 from smtom.bdi.world import World
 from smtom.errors import SmtomError, warn
 from smtom.io.maps.graphml import MapSource, read_map
+from smtom.io.maps.osm import download_streets, read_extract
 from smtom.io.places.areas import CATEGORY, widened
 from smtom.io.places.file import locate
 from smtom.io.places.rows import read_places, source_name
@@ -26,8 +28,8 @@ def init_world(
     out: Path | str,
     *,
     graph: MapSource | None = None,
-    places: "Source | None" = None,
-    visits: "Source | None" = None,
+    places: Source | None = None,
+    visits: Source | None = None,
     osm: Path | str | None = None,
     place_name: str | None = None,
     radius: float = 0.0,
@@ -94,20 +96,16 @@ def init_world(
         raise SmtomError("--radius and --elsewhere need --preset people.")
     category = CATEGORY if preset == "people" else None
     entries = None if places is None else read_places(places, columns, category=category)
-    streets = None
-    if graph is not None:
-        streets = read_map(graph)
-    elif maps:
-        from smtom.io.maps.osm import download_streets, read_extract
-
-        streets = download_streets(str(place_name)) if osm is None else read_extract(Path(osm))
+    streets = _streets(graph, osm, place_name)
     if places is None or entries is None or streets is None:
         world = paper_world(streets)
-    elif preset == "people":
-        areas = widened(locate(entries, streets, source_name(places), new=True), entries, radius)
-        world = people_world(areas.with_elsewhere() if elsewhere else areas)
     else:
-        world = neutral_world(locate(entries, streets, source_name(places), new=True))
+        located = locate(entries, streets, source_name(places), new=True)
+        if preset == "people":
+            areas = widened(located, entries, radius)
+            world = people_world(areas.with_elsewhere() if elsewhere else areas)
+        else:
+            world = neutral_world(located)
     if preset == "discovery":
         world = discovery_world(world)
     for text in world.places.cut_off():
@@ -117,3 +115,14 @@ def init_world(
     else:
         save_world(world, out, overwrite=overwrite)
     return world
+
+
+def _streets(
+    graph: MapSource | None, osm: Path | str | None, place_name: str | None
+) -> Streets | None:
+    """The map of whichever source is given."""
+    if graph is not None:
+        return read_map(graph)
+    if osm is not None:
+        return read_extract(Path(osm))
+    return None if place_name is None else download_streets(place_name)

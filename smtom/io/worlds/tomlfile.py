@@ -3,13 +3,13 @@
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from smtom.errors import SmtomError
+from smtom.io.fields import suggestion
 from smtom.io.text import text_lines
 
 LARGEST_FILE = 20_000_000  # Bytes.
@@ -80,14 +80,6 @@ class TomlFile:
             except ValueError:  # The key also looks like part of a value.
                 self._tagged[key] = {}
         return self._tagged[key]
-
-
-def suggestion(word: str, choices: Collection[str]) -> str:
-    """The mend for a misspelt word."""
-    lowered = {choice.lower(): choice for choice in choices}
-    if near := get_close_matches(word.lower(), lowered, 1):
-        return f"Did you mean {lowered[near[0]]!r}?"
-    return f"Choose from {', '.join([*choices][:30])}."
 
 
 def _tags(value: Any, keys: Keys) -> Iterator[str]:

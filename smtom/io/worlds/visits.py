@@ -16,7 +16,7 @@ _FIRST_SPREAD = 0.3  # Of a coefficient that differs from person to person.
 
 def world_of_visits(
     visits: Source,
-    places: "Source | None" = None,
+    places: Source | None = None,
     *,
     columns: Mapping[str, str] | None = None,
     elsewhere: bool = False,
