@@ -116,12 +116,13 @@ from .io.worlds.file import load_world as load_world, save_world as save_world
 from .io.worlds.init import init_world as init_world
 from .io.worlds.visits import world_of_visits as world_of_visits
 from .plugins import load_plugin as load_plugin
+from .report.bound import report_bound as report_bound
 from .report.closure import report_closure as report_closure
 from .report.comparison import report_comparison as report_comparison
 from .report.days import report_days as report_days
-from .report.exact import report_bound as report_bound, report_inference as report_inference
 from .report.experiment import report_experiment as report_experiment
 from .report.imported import report_import as report_import
+from .report.inference import report_inference as report_inference
 from .report.plots import (
     plot_beliefs as plot_beliefs,
     plot_trip as plot_trip,

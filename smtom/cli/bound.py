@@ -54,7 +54,7 @@ def btom_bound(as_json: bool, **given: Any) -> None:
         from smtom.bdi.held_out import is_unlabelled
         from smtom.evaluation.datasets import tested
         from smtom.evaluation.likes import likes
-        from smtom.report.exact import report_bound
+        from smtom.report.bound import report_bound
 
         def report() -> Path:
             log = next(iter(tested(logs).values()))

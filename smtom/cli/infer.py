@@ -107,7 +107,7 @@ def infer(log_file: Path, reveals: tuple[float, ...], as_json: bool, **given: An
     for part in [log] if out else inference.in_parts(log, world, top):
         summary.add(found := ask(part))
         if out:
-            from smtom.report.exact import report_inference
+            from smtom.report.inference import report_inference
 
             write = partial(report_inference, observer, log, found, out)
             save_afterwards("The report is", partial(write, overwrite=given["overwrite"]))

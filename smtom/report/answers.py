@@ -1,6 +1,6 @@
 """What a result comes to, in a sentence or two. Pages and the terminal open with these."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,11 @@ def headline_split(rows: pd.DataFrame) -> str:
     return headline(rows["split"].unique())
 
 
+def nearest_to_half(reveals: Iterable[float]) -> float:
+    """The reveal that a page or a sentence opens with."""
+    return min(reveals, key=lambda reveal: abs(reveal - 0.5))
+
+
 def scores_answer(
     rows: pd.DataFrame, differences: pd.DataFrame, misspecified: Sequence[str]
 ) -> str:
@@ -37,7 +42,7 @@ def scores_answer(
     if top1.empty:
         sentences.append("No trip has ended, so no goal can be scored.")
     else:
-        reveal = min(top1["reveal"], key=lambda reveal: abs(reveal - 0.5))
+        reveal = nearest_to_half(top1["reveal"])
         right = top1[top1["reveal"] == reveal].set_index("method")["value"]
         seen = f"With {reveal:.0%} of a trip seen" if reveal else "From the start alone"
         sentences.append(

@@ -78,12 +78,13 @@ def closure_answer(found: Closure) -> str:
         lost = -found.places["change"][is_closed].sum()
         which = found.closed[0] if len(found.closed) == 1 else "The closed places"
         sentences.append(f"{which} would lose {lost:,.1f} visits.")
-    for best in _surest_gain(found.places):
+    places, streets = _surest_gain(found.places), _surest_gain(found.streets)
+    for best in places:
         sentences.append(f"{best['place']} would gain {_interval(best)}, the largest clear gain.")
-    for best in _surest_gain(found.streets):
+    for best in streets:
         street = f"The street from {best['u']} to {best['v']}"
         sentences.append(f"{street} would gain {_interval(best, 'trips')}.")
-    if len(sentences) == bool(found.closed):
+    if not (places or streets):
         sentences.append("No gain is larger than its uncertainty.")
     return " ".join(sentences)
 

@@ -120,16 +120,15 @@ def mapped_trips(
         answers: attributions with a `reveal` axis, all for the same trips in the same order.
         rows: which of those trips; all if left out.
     """
-    known = truth(world, log)
-    trips = [(own, index) for own, _ in log for index in range(len(own))]
-    in_log = {key: row for row, key in enumerate(trip_keys(known))}
+    known, where = truth(world, log), by_key(log)
+    in_log = {key: row for row, key in enumerate(where)}
     keys, reveals = trip_keys(answers[0]), answers[0].reveal.values.tolist()
     names = *SHARES, *world.traits
     sides = [{name: _values(side, name) for name in names if name in side} for side in answers]
     labels = {name: known[name].values for name in ("closed", "desire", *world.traits)}
     return [
         MappedTrip(
-            *trips[in_log[keys[row]]],
+            *where[keys[row]],
             reveals,
             [{name: values[row] for name, values in side.items()} for side in sides],
             {name: values[in_log[keys[row]]] for name, values in labels.items()},
@@ -153,6 +152,21 @@ def learned_notes(found: xr.Dataset) -> list[str]:
 def trip_keys(dataset: xr.Dataset) -> list[tuple[str | int, int]]:
     """The agent and the number of each trip of a result."""
     return [*zip(dataset.agent.values.tolist(), dataset.number.values.tolist(), strict=True)]
+
+
+def by_key(log: Log) -> dict[tuple[str | int, int], tuple[Trips, int]]:
+    """For each of the `trip_keys` of a log, the agent's trips and the position among them."""
+    return {
+        (trips.agent, number): (trips, index)
+        for trips, _ in log
+        for index, number in enumerate(trips.numbers.tolist())
+    }
+
+
+def true_goals(log: Log, found: xr.Dataset) -> np.ndarray:
+    """[trip] the goal of each trip of a result, or -1."""
+    where = by_key(log)
+    return np.array([trips.goals[index] for trips, index in (where[k] for k in trip_keys(found))])
 
 
 def by_agent(trips: Iterable[MappedTrip]) -> dict[str | int, list[MappedTrip]]:

@@ -121,7 +121,8 @@ def _groups(examples: Sequence[Trip]) -> dict[str, list[Trip]]:
     """The trips of each figure."""
     kept = sorted((trip for trip in examples if trip.outcome == KEPT), key=lambda trip: trip.lot)
     worst = sorted(kept, key=lambda trip: -trip.gap)
-    of_each = sorted({t.agent: t for t in worst[::-1]}.values(), key=lambda trip: -trip.gap)
+    worst_of = {trip.agent: trip for trip in reversed(worst)}
+    of_each = sorted(worst_of.values(), key=lambda trip: -trip.gap)
     return {
         "Matched trips": kept,
         "The worst matches": worst if len(kept) > _SHOWN else [],

@@ -11,7 +11,7 @@ from smtom.bdi.logs import Log, Trips
 from smtom.bdi.observer import Observer
 from smtom.bdi.world import World
 from smtom.report import curves, explorer
-from smtom.report.answers import inference_answer
+from smtom.report.answers import inference_answer, nearest_to_half
 from smtom.report.page import Section, write_report
 from smtom.report.terms import observer_terms
 from smtom.report.timelines import agent_name
@@ -26,11 +26,7 @@ def report_likeliest(
     """Draw an answer with a `reveal` axis. The observer is not asked again."""
     world, noun = observer.world, "trip" if observer.world.places.has_map else "visit"
     chances, places = _likeliest(world, found)
-    where = {
-        (trips.agent, number): (trips, index)
-        for trips, _ in log
-        for index, number in enumerate(trips.numbers.tolist())
-    }
+    where = explorer.by_key(log)
     keys, reveals = explorer.trip_keys(found), found.reveal.values.tolist()
     totals = np.cumsum([len(trips) for trips, _ in log])
     listed = {trips.agent for trips, _ in log[: max(1, int((totals <= _MOST_TRIPS).sum()))]}
@@ -51,12 +47,12 @@ def report_likeliest(
         explorer.Listing(agent_name(agent), own, timeline=False)
         for agent, own in explorer.by_agent(trips).items()
     ]
-    reveal = min(reveals, key=lambda reveal: abs(reveal - 0.5))
+    reveal = nearest_to_half(reveals)
     side = explorer.Side(observer.name, curves.observer_colour(observer.name))
     first = {"trip": len(listings[0].trips) - 1, "reveal": reveal}
     shown = explorer.explorer(world, [side], listings, first=first)
 
-    goals = np.array([own.goals[index] for own, index in map(where.__getitem__, keys)])
+    goals = explorer.true_goals(log, found)
     subtitle = f"{len(keys):,} {noun}s by {len(log):,} agents."
     if len(listed) < len(log):
         subtitle += f" The page has room for the first {len(listed):,}; the CSV file has them all."

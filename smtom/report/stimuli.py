@@ -1,6 +1,7 @@
 """Pictures of one path on its grid, and of models against people."""
 
 import io
+import math
 from pathlib import Path
 
 import numpy as np
@@ -139,7 +140,7 @@ def plot_ratings(
     by = [column for column in ("model", "question") if column in scores]
     columns = min(len(scores), 4) if len(by) == 1 else scores.question.nunique()
     with styled():
-        rows = -(-len(scores) // columns)
+        rows = math.ceil(len(scores) / columns)
         figure = Picture(figsize=(3.4 * columns, 3.2 * rows))
         for slot, (_, score) in enumerate(scores.iterrows(), start=1):
             own = table[(table[by] == score[by]).all(axis=1)]

@@ -21,7 +21,7 @@ from smtom.bdi.presets.people import people_world
 from smtom.cli.scores import print_comparison
 from smtom.evaluation.attributions import attribute, truth
 from smtom.evaluation.inference import records
-from smtom.report import exact, explorer
+from smtom.report import explorer, inference
 from smtom.report.maps import draw_map
 from smtom.report.page import Section, as_csv, write_report
 from smtom.report.tables import further_grid
@@ -329,7 +329,7 @@ def test_a_phone_shows_whole_numbers_beside_their_names_and_a_tap_gives_a_value(
 
 
 def test_any_agent_of_infer_can_be_looked_up(page, world, tmp_path, monkeypatch):
-    monkeypatch.setattr(exact, "SLIDING_TRIPS", 3)
+    monkeypatch.setattr(inference, "SLIDING_TRIPS", 3)
     log = smtom.simulate(world, agents=7, splits=["test_new_agent"])["test_new_agent"]
     log, observer = [agent.select(np.arange(3)) for agent in log], smtom.Posterior(world, 20)
     found = smtom.infer(observer, log, reveal=0.33)

@@ -1,4 +1,4 @@
-"""The reports of `btom-bound` and `infer`."""
+"""The report of `infer`."""
 
 from bisect import bisect
 from dataclasses import replace
@@ -14,55 +14,16 @@ from smtom.bdi.logs import Log
 from smtom.bdi.observer import Observer
 from smtom.bdi.world import World
 from smtom.evaluation.attributions import truth
-from smtom.report import curves, explorer, tables
-from smtom.report.answers import inference_answer, scores_answer
+from smtom.report import curves, explorer
+from smtom.report.answers import inference_answer, nearest_to_half
 from smtom.report.likeliest import report_likeliest
 from smtom.report.page import Section, write_report
-from smtom.report.people import calibration_section, likes_section, returns_section
-from smtom.report.scores import difference_section, goal_section, mind_section
 from smtom.report.terms import observer_terms
 from smtom.report.timelines import TRUE_MIND, agent_name, timeline
 
 SLIDING_TRIPS = 1000  # Agents are asked about again at every reveal, until they have this many.
 MOST_CELLS = 500_000  # Trips times places on the page, which is then about 10 MB.
 _SAVED_AGENTS = 6  # Those whose timelines are also saved as figures.
-
-
-def report_bound(
-    rows: pd.DataFrame,
-    folder: Path | str,
-    *,
-    likes: pd.DataFrame | None = None,
-    world: World | None = None,
-    overwrite: bool = False,
-) -> Path:
-    """Draw the result of `btom_bound`, and return the path of report.html.
-
-    Args:
-        rows: the result of `btom_bound` or `score_run`.
-        folder: the folder for the page, its figures and its tables.
-        likes: the result of `likes`, to list each agent's favourite places.
-        world: the world that was scored. With it, the favourite places are also drawn on a map.
-        overwrite: replace an earlier report.
-    """
-    misspecified, notes = tables.misspecified_splits(rows), rows.attrs.get("notes", [])
-    rows, further = tables.unpacked(rows)
-    sections = [goal_section(rows, curves.looks(), misspecified), mind_section(rows, misspecified)]
-    sections += [
-        difference_section(further["differences"], misspecified),
-        returns_section(rows, misspecified),
-        calibration_section(further["calibration_by_reveal"], further["reliability"], misspecified),
-    ]
-    if likes is not None:
-        sections.append(likes_section(likes, world))
-    return write_report(
-        folder,
-        "How well can goals be inferred?",
-        [section for section in sections if section.shows_anything or section.data],
-        answer=scores_answer(rows, further["differences"], misspecified),
-        subtitle=" ".join(notes),
-        overwrite=overwrite,
-    )
 
 
 def report_inference(
@@ -93,7 +54,7 @@ def report_inference(
     if "rank" in attribution.dims or not world.places.has_map:
         return report_likeliest(observer, log, attribution, folder, overwrite=overwrite)
     asked = attribution.reveal.values.tolist()
-    reveal = min(asked, key=lambda reveal: abs(reveal - 0.5))
+    reveal = nearest_to_half(asked)
     totals = np.cumsum([len(trips) for trips, _ in log]).tolist()
     listed = log[: max(1, bisect(totals, MOST_CELLS / len(world.places)))]
     sliding = listed[: max(1, bisect(totals, SLIDING_TRIPS))]
@@ -121,9 +82,8 @@ def report_inference(
     subtitle = f"{attribution.sizes['trip']:,} trips by {len(log):,} agents."
     if len(listed) < len(log):
         subtitle += f" The page has room for the first {len(listed):,}; the CSV file has them all."
-    known, own = truth(world, log), attribution.sel(reveal=reveal)
-    goal_of = dict(zip(explorer.trip_keys(known), known.goal.values, strict=True))
-    goals = np.array([goal_of[key] for key in explorer.trip_keys(attribution)])
+    own = attribution.sel(reveal=reveal)
+    best, goals = (own.goal.values.max(1), own.goal.values.argmax(1)), explorer.true_goals(log, own)
     return write_report(
         folder,
         f"Attributions by {observer.name}",
@@ -131,9 +91,7 @@ def report_inference(
             Section("Trips on the map", explorer.introduction(world), explorer=shown),
             Section("Files", data=saved),
         ],
-        answer=inference_answer(
-            observer, own, own.goal.values.max(1), own.goal.values.argmax(1), goals
-        ),
+        answer=inference_answer(observer, own, *best, goals),
         subtitle=subtitle,
         terms=observer_terms(observer.name),
         overwrite=overwrite,
