@@ -106,6 +106,12 @@ def is_unfitted(world: World) -> bool:
     return bool(counts) and not (any(counts) or world.learned.fitted)
 
 
+def needs_fitting(world: World, log: Log) -> bool:
+    """Whether an unfitted world meets real trips, and not those that it simulated."""
+    simulated = not is_unlabelled(log) or log[0].labels.character in world.characters
+    return is_unfitted(world) and not simulated
+
+
 def learned_trips(worlds: Iterable[World], logs: Sequence[Log]) -> list[Masks]:
     """[log][agent][trip] whether any of the worlds learned from a trip.
 
@@ -117,7 +123,7 @@ def learned_trips(worlds: Iterable[World], logs: Sequence[Log]) -> list[Masks]:
     is_real = any(map(is_unlabelled, logs))
     agents = [trips for log in logs for trips, _ in log]
     for world in worlds:
-        if is_real and is_unfitted(world):
+        if any(needs_fitting(world, log) for log in logs):
             raise SmtomError(
                 "This world is a preset that has not been fitted, so its scores would mean "
                 "nothing. Run `smtom fit LOG --world WORLD --hold-last 0.3 --out fitted.toml`, "

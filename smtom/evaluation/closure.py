@@ -17,7 +17,7 @@ from tqdm import tqdm
 from smtom.bdi.assumptions.learned_routes import LearnedRoutes
 from smtom.bdi.days import MOST_DAYS, batches, rounds, schedule_of, trip_times
 from smtom.bdi.facts import Facts
-from smtom.bdi.held_out import is_unfitted
+from smtom.bdi.held_out import needs_fitting
 from smtom.bdi.logs import Log, Trips, in_id_order, require_log
 from smtom.bdi.maps.places import Places
 from smtom.bdi.situation import FIRST_HOUR, situations_of
@@ -141,7 +141,7 @@ def _require_answer(world: World, log: Log, days: int, draws: int) -> None:
             "Agents with sight or a policy find out about a closure on their way. Ask about them "
             "trip by trip, with `smtom whatif --really-close`."
         )
-    if is_unfitted(world) and log[0].labels.character is None:  # A simulated log has one.
+    if needs_fitting(world, log):
         raise SmtomError("This world has learned nothing yet. Run `smtom fit`, and use its world.")
     if not (1 <= days <= MOST_DAYS and 5 <= draws <= 1000):
         raise SmtomError(f"Give 1 to {MOST_DAYS:,} days, and 5 to 1,000 draws.")

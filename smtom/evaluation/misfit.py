@@ -3,7 +3,7 @@
 import numpy as np
 
 from smtom.bdi.assumptions.step_planners import Stepwise
-from smtom.bdi.held_out import is_unfitted, is_unlabelled
+from smtom.bdi.held_out import is_unlabelled, needs_fitting
 from smtom.bdi.logs import Log
 from smtom.bdi.world import World
 from smtom.errors import warn
@@ -19,7 +19,7 @@ def warn_of_misfit(world: World, log: Log) -> None:
     planner = world.planner
     if not is_unlabelled(log) or world.decides_on_the_way:
         return
-    if is_unfitted(world):
+    if needs_fitting(world, log):
         _warn("This world has learned nothing of where people go, or how.")
     elif isinstance(planner, Stepwise) and not planner.keywords:
         ended = [

@@ -97,3 +97,10 @@ def test_a_closed_places_interval_allows_no_gain():
     found = _table({"place": ["closed", "open"]}, totals).set_index("place")
     assert found.change_high["closed"] == 0
     assert found.change_low["open"] < 0 < found.change_high["open"]
+
+
+def test_an_unfitted_world_is_refused_for_real_visits_even_if_they_name_a_character():
+    rows = [{"agent": "ann", "place": place, "character": "student"} for place in "abab"]
+    world = smtom.world_of_visits(rows)
+    with pytest.raises(smtom.SmtomError, match="learned nothing"):
+        smtom.closure(world, smtom.read_log(rows, world), close=["a"])
