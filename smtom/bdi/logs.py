@@ -23,12 +23,12 @@ class Trips:
     """One agent's trips in order, with nothing about its mind.
 
     Attributes:
-        agent: its id, as the log gives it.
-        paths: [trip][step] nodes.
+        agent: the agent's id, as the log gives it.
+        paths: [trip][step] the nodes of each trip.
         goals: [trip] the place where each path ends; -1 for a trip that has not arrived.
         opens: [trip] whether the trip opens a spell. The first always does.
         numbers: [trip] each trip's number among the agent's, from 0; skipped trips leave gaps.
-        lines: [trip] the line of `source` on which each begins, which also orders a log's trips.
+        lines: [trip] the line of `source` on which each trip begins. It also orders a log's trips.
         source: the file that they came from, if any.
         covariates: [trip] each further field that the world reads. `time` is in hours on the local
             clock since 1970 began, and `utc_offset` in hours.
@@ -58,7 +58,7 @@ class Trips:
 
     @cached_property
     def starts(self) -> np.ndarray:
-        """[trip] nodes."""
+        """[trip] the node at which each trip begins."""
         return np.array([path[0] for path in self.paths], np.int64)
 
     def gaps_of(self, trip: int) -> Gaps:
@@ -68,7 +68,7 @@ class Trips:
 
     @cached_property
     def has_gaps(self) -> np.ndarray:
-        """[trip] whether each has any."""
+        """[trip] whether part of each trip's path was not seen."""
         return np.array([bool(self.gaps_of(trip)) for trip in range(len(self))], bool)
 
     @property
@@ -118,7 +118,11 @@ class Trips:
         return lengths[lengths.searchsorted(seen, "right") - 1]
 
     def select(self, kept: np.ndarray) -> "Trips":
-        """The trips with these rising indices. Each stays in its spell."""
+        """Only some of the trips. Each stays in its spell.
+
+        Args:
+            kept: the indices of the trips to keep, in rising order.
+        """
         return replace(
             self,
             paths=[self.paths[trip] for trip in kept],
@@ -131,7 +135,12 @@ class Trips:
         )
 
     def until(self, trip: int, seen: int) -> "Trips":
-        """The trips before one, and then its first nodes as a trip that has not arrived."""
+        """The trips before one, and then its first nodes as a trip that has not arrived.
+
+        Args:
+            trip: the index of the trip to cut short.
+            seen: how many of its nodes to keep.
+        """
         trip = range(len(self))[trip]
         kept = self.select(np.arange(trip + 1))
         paths = [*kept.paths[:-1], kept.paths[-1][: self._before_gaps(trip, max(seen, 1))]]
@@ -185,7 +194,11 @@ class Agent(NamedTuple):
     labels: Labels
 
     def select(self, kept: np.ndarray) -> "Agent":
-        """The trips with these rising indices, with their labels."""
+        """The same agent with only some of its trips, and their labels.
+
+        Args:
+            kept: the indices of the trips to keep, in rising order.
+        """
         return Agent(self.trips.select(kept), self.labels.select(kept))
 
 
@@ -220,7 +233,8 @@ def without_last(log: Log, share: float) -> list[Agent]:
     """A log without the last share of each agent's trips, which `--hold-last` holds out.
 
     Args:
-        share: from 0 to below 1. An agent's first trip is always kept.
+        share: the share of each agent's trips to drop, from 0 to below 1. An agent's first trip is
+            always kept.
     """
     return [agent.select(np.arange(held_from(len(agent.trips), share))) for agent in log]
 

@@ -112,9 +112,10 @@ class Planner(Assumption):
         """[..., option] logits: what a planner that reads something makes of its own choices.
 
         Args:
-            log_probs: [..., option] those that `utility` or `step_logits` gives everyone.
+            log_probs: [..., option] the log-probabilities that `utility` or `step_logits` gives
+                everyone.
             options: routes [..., option, step] of nodes, or edges [..., option], padded with -1.
-            goal: [...] a place.
+            goal: [...] the index of the place that the agent is heading for.
         """
         raise SmtomError(
             f"{type(self).__name__} reads {', '.join(self.keywords)}, so it needs a method "

@@ -50,6 +50,9 @@ class StepPlanner(Planner):
 
         Edges from which the goal cannot be reached are excluded afterwards. `fit` follows the
         gradient of a tensor, and has to search for the parameters behind a NumPy array.
+
+        Args:
+            goal: the index of the place that the agent is heading for.
         """
 
     @cached_property
