@@ -146,6 +146,12 @@ class Trips:
         paths = [*kept.paths[:-1], kept.paths[-1][: self._before_gaps(trip, max(seen, 1))]]
         return replace(kept, paths=paths, goals=np.append(kept.goals[:-1], -1))
 
+    def with_next(self) -> "Trips":
+        """These trips and one more, which has just begun where the last one ended."""
+        more = self.select(np.append(np.arange(len(self)), len(self) - 1))
+        more.numbers[-1], more.goals[-1] = more.numbers[-1] + 1, -1
+        return replace(more, paths=[*self.paths, self.paths[-1][-1:]])
+
     def skipped_before(self, trip: int) -> int:
         """How many trips were left out between one and the one before it."""
         return max(int(self.numbers[trip] - self.numbers[trip - 1]) - 1, 0) if trip else 0

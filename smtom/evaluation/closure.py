@@ -14,7 +14,6 @@ from scipy.stats import t as student
 from torch import Tensor
 from tqdm import tqdm
 
-from smtom.bdi.assumptions.learned_routes import LearnedRoutes
 from smtom.bdi.days import MOST_DAYS, batches, rounds, schedule_of, trip_times
 from smtom.bdi.facts import Facts
 from smtom.bdi.held_out import needs_fitting
@@ -244,10 +243,8 @@ def without_streets(world: World, open_edges: np.ndarray) -> World:
     """A world on its map with only some edges [edge]. Nodes and places keep their numbers."""
     if open_edges.all():
         return world
-    places, planner = replace(world.places.with_edges(open_edges), barriers={}), world.planner
-    if isinstance(planner, LearnedRoutes):
-        planner = planner.on_fewer_streets(places)
-    return world.replace(places=places, planner=planner)
+    places = replace(world.places.with_edges(open_edges), barriers={})
+    return world.replace(places=places, planner=world.planner.on_fewer_streets(places))
 
 
 def _next_times(
@@ -264,8 +261,7 @@ def _next_times(
 
 def _past(world: World, log: list[Trips]) -> Facts:
     """[agent] what each recalls once its log has ended."""
-    longer = (trips.select(np.append(np.arange(len(trips)), len(trips) - 1)) for trips in log)
-    pieces = ((trips, np.array([len(trips) - 1])) for trips in longer)
+    pieces = ((trips.with_next(), np.array([len(trips)])) for trips in log)
     return situations_of(world, pieces).only(("earlier", "trail"))
 
 

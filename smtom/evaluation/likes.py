@@ -49,8 +49,7 @@ def _desire(posterior: Posterior, trips: Trips) -> np.ndarray:
     world = posterior.world
     desires = DriftingDesires().bind(world.places) if _is_habit(world) else world.desires
     if isinstance(desires, DriftingDesires):
-        one_more = trips.select(np.append(np.arange(len(trips)), len(trips) - 1))
-        own = desires.read(situation_of(world, one_more, len(trips)))
+        own = desires.read(situation_of(world, trips.with_next(), len(trips)))
         alpha = desires.concentration(**own).numpy()
         distinct, which = np.unique(alpha, return_inverse=True)  # Most of many places are alike.
         bounds = beta.ppf(_BOUNDS[:, None], distinct, alpha.sum() - distinct)[:, which]

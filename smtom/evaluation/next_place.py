@@ -1,7 +1,6 @@
 """Where each agent of a log will go next."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 from typing import cast
 
@@ -99,12 +98,11 @@ def _times(trips: Trips, time: str | datetime | None, usual: np.ndarray) -> np.n
 
 
 def _with_next(trips: Trips, values: Mapping[str, float]) -> Trips:
-    """An agent's trips and one more, of which only the start is seen."""
-    more = trips.select(np.append(np.arange(len(trips)), len(trips) - 1))
-    more.numbers[-1], more.goals[-1] = more.numbers[-1] + 1, -1
+    """`Trips.with_next`, with some covariates of the next trip."""
+    more = trips.with_next()
     for name in values.keys() & more.covariates.keys():
         more.covariates[name][-1] = values[name]
-    return replace(more, paths=[*trips.paths, trips.paths[-1][-1:]])
+    return more
 
 
 def _goals(world: World, variants: list[Trips]) -> np.ndarray:

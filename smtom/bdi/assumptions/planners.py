@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from smtom.bdi.assumptions.moments import Moment
 from smtom.bdi.facts import Facts
 from smtom.bdi.gaps import Gaps, Sightings, was_seen
 from smtom.bdi.logspace import log_normalise
+from smtom.bdi.maps.places import Places
 from smtom.errors import SmtomError, UnsupportedError
 
 LONGEST_ROUTE = 20_000  # Nodes.
@@ -107,6 +108,10 @@ class Planner(Assumption):
         `fit` chooses them by how well the prefixes of routes then predict their goals.
         """
         raise NotImplementedError
+
+    def on_fewer_streets(self, places: Places) -> Self:
+        """This planner for the same places, on the map without some edges."""
+        return self
 
     def adjust(self, log_probs: Tensor, options: Tensor, goal: Tensor, **read: Any) -> Tensor:
         """[..., option] logits: what a planner that reads something makes of its own choices.
