@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import log_softmax
 
+from smtom.batching import batched
 from smtom.bdi.held_out import is_unlabelled
 from smtom.bdi.logs import Labels, Log, Trips
 from smtom.bdi.observer import Attribution, Observer, gives
@@ -90,10 +91,9 @@ class Baselines:
             wanted -= {VisitFrequency.name, Informed.name, RouteCounts.name}
         counting = self._counting(split, wanted) if is_unlabelled(whole) else []
         pairs = [p for p in zip(whole, self.division.scored[split], strict=True) if p[1].any()]
-        sizes = np.array([len(own) for _, own in pairs]) * len(self.reveals) * len(world.places)
-        numbers = (sizes.cumsum() - sizes) // cells
-        for number in np.unique(numbers):
-            log, masks = zip(*(pairs[n] for n in np.flatnonzero(numbers == number)), strict=True)
+        trips_a_batch = cells / (len(self.reveals) * len(world.places))
+        for batch in batched(pairs, lambda pair: len(pair[1]), trips_a_batch):
+            log, masks = zip(*batch, strict=True)
             kept = np.concatenate(masks)
             known = truth(world, log)
             if is_unlabelled(whole):

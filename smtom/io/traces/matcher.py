@@ -22,6 +22,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
+from smtom.batching import spans
 from smtom.bdi.gaps import Gaps
 from smtom.bdi.maps.streets import SHORTEST_EDGE, Streets
 
@@ -195,8 +196,8 @@ class Matcher:
     def _moves(self, metres: np.ndarray, states: _States) -> Iterator[np.ndarray]:
         """For each fix, [lag, earlier state, state] the cost of coming from 1, 2, … fixes back."""
         sources, targets = self.streets.sources, self.streets.targets
-        for first in range(0, len(metres), _BLOCK):
-            fix = np.arange(first, min(first + _BLOCK, len(metres)))
+        for block in spans(len(metres), _BLOCK):
+            fix = np.arange(block.start, block.stop)
             earlier = (fix[:, None] - 1 - np.arange(_LAGS)).clip(min=0)
             straight = np.linalg.norm(metres[fix, None] - metres[earlier], axis=-1)
             old, new = states.edge[earlier][..., None], states.edge[fix][:, None, None]
@@ -228,8 +229,8 @@ class Matcher:
         changes = np.flatnonzero(np.diff(edges))
         parts, path, first = [], [sources[edges[0]]], 0
         unseen: Gaps = ()
-        for block in range(0, len(changes), _BLOCK):
-            fixes = changes[block : block + _BLOCK]
+        for block in spans(len(changes), _BLOCK):
+            fixes = changes[block]
             left, entered = targets[edges[fixes]], sources[edges[fixes + 1]]
             search = _Search(self, left, entered, longest[fixes].max())
             joined = search.metres(left, entered) <= longest[fixes]
@@ -316,11 +317,11 @@ def _pieces(lines: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray
     points = np.concatenate(lines)
     owner = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
     segments = np.flatnonzero(owner[1:] == owner[:-1])
-    spans = points[segments + 1] - points[segments]
-    parts = np.ceil(np.hypot(*spans.T) / _PIECE).astype(int).clip(min=1)
+    vectors = points[segments + 1] - points[segments]
+    parts = np.ceil(np.hypot(*vectors.T) / _PIECE).astype(int).clip(min=1)
     segment = np.repeat(np.arange(len(segments)), parts)
     part = np.arange(len(segment)) - (parts.cumsum() - parts)[segment]
-    span = (spans / parts[:, None])[segment]
+    span = (vectors / parts[:, None])[segment]
     return owner[segments][segment], points[segments][segment] + part[:, None] * span, span
 
 
