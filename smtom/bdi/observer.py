@@ -13,7 +13,7 @@ from smtom.bdi.logs import Trips
 from smtom.bdi.world import World
 from smtom.errors import UnsupportedError
 
-_LEAST_LOG = -700.0  # Of a probability that a float holds in full.
+_LEAST = 1e-304  # A smaller probability is about to lose digits as a float.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +45,9 @@ class Attribution:
     @classmethod
     def of_logits(cls, logits: np.ndarray, **fields: Any) -> "Attribution":
         """One whose goals are given as unnormalised log-probabilities [trip, reveal, place]."""
-        logs = log_softmax(logits, axis=-1)
-        underflows = (np.isfinite(logs) & (logs < _LEAST_LOG)).any()
-        return cls(softmax(logits, axis=-1), log_goal=logs if underflows else None, **fields)
+        goal = softmax(logits, axis=-1)
+        underflows = np.isfinite(logits[goal < _LEAST]).any()
+        return cls(goal, log_goal=log_softmax(logits, axis=-1) if underflows else None, **fields)
 
     def __repr__(self) -> str:
         shown = (
@@ -59,7 +59,11 @@ class Attribution:
 
 
 class Observer(Protocol):
-    """Turns one agent's trips, cut after seen [trip, reveal] nodes, into attributions.
+    """Anything that answers questions about trips. Write a class with these three members.
+
+    `name` is what tables call it, and `world` is the world that it answers for. It is called as
+    `observer(trips, seen)` and returns an `Attribution`. There `trips` are one agent's, and `seen`
+    [trip, reveal] says how many nodes of each trip it may look at.
 
     One that can fill `now` or `hindsight` takes a keyword of that name, which is passed as True
     only when those fields are wanted. It may list in `lacks` those that it cannot fill after all.
