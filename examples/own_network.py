@@ -1,7 +1,7 @@
 """A network of your own: BDIBottleneck's wiring, with other encoders.
 
-python cli.py amortize --plugin examples/own_network.py --model plain-gru --out runs/plain-gru
-python cli.py compare --plugin examples/own_network.py runs/plain-gru
+smtom amortize --plugin examples/own_network.py --model plain-gru --out runs/plain-gru
+smtom compare --plugin examples/own_network.py runs/plain-gru
 """
 
 import torch

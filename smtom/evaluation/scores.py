@@ -211,7 +211,9 @@ def _goal_scores(method: str, attribution: xr.Dataset, truth: xr.Dataset) -> Ite
     elif method != VisitFrequency.name:  # It gives ranks, not probabilities.
         found["log_loss"] = log_loss(guess, goals)
     yield from ((metric, ended, values) for metric, values in found.items())
-    for kind, code in _KINDS.items() if is_real else ():
+    if not is_real:
+        return
+    for kind, code in _KINDS.items():
         own = truth.returns.values[ended] == code
         for metric in ("top1", "log_loss"):
             if metric in found:

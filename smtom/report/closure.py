@@ -78,13 +78,13 @@ def closure_answer(found: Closure) -> str:
         lost = -found.places["change"][is_closed].sum()
         which = found.closed[0] if len(found.closed) == 1 else "The closed places"
         sentences.append(f"{which} would lose {lost:,.1f} visits.")
-    places, streets = _surest_gain(found.places), _surest_gain(found.streets)
-    for best in places:
-        sentences.append(f"{best['place']} would gain {_interval(best)}, the largest clear gain.")
-    for best in streets:
-        street = f"The street from {best['u']} to {best['v']}"
-        sentences.append(f"{street} would gain {_interval(best, 'trips')}.")
-    if not (places or streets):
+    place, street = _surest_gain(found.places), _surest_gain(found.streets)
+    if place:
+        sentences.append(f"{place['place']} would gain {_interval(place)}, the largest clear gain.")
+    if street:
+        name = f"The street from {street['u']} to {street['v']}"
+        sentences.append(f"{name} would gain {_interval(street, 'trips')}.")
+    if not (place or street):
         sentences.append("No gain is larger than its uncertainty.")
     return " ".join(sentences)
 
@@ -94,9 +94,10 @@ def street_names(streets: pd.DataFrame) -> pd.Series:
     return streets["u"].astype(str) + " – " + streets["v"].astype(str)
 
 
-def _surest_gain(table: pd.DataFrame) -> list[dict[str, Any]]:
+def _surest_gain(table: pd.DataFrame) -> dict[str, Any] | None:
     """The row with the largest gain whose interval is above zero, if there is one."""
-    return list(table[table["change_low"] > 0].nlargest(1, "change").to_dict("records"))
+    best = table[table["change_low"] > 0].nlargest(1, "change").to_dict("records")
+    return best[0] if best else None
 
 
 def _interval(row: dict[str, Any], unit: str = "visits") -> str:

@@ -96,7 +96,7 @@ def write_whatif(
 
 def _table(found: xr.Dataset, sides: Iterable[str]) -> pd.DataFrame:
     """Every number. `observer` and `answered_by` say whose `before` and `after` are."""
-    columns = [*sides, *({"answered_by"} & set(found)), "status", "dropped", "error"]
+    columns = [*sides, *(n for n in ("answered_by", "status", "dropped", "error") if n in found)]
     table = found[columns].to_dataframe(["trip", "place"]).reset_index()
     table = table.assign(trip=table["number"], observer=found.attrs["observer"])
     return table[["agent", "trip", "place", "observer", *columns]]

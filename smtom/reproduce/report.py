@@ -81,12 +81,17 @@ def _answer(rows: pd.DataFrame, studies: Sequence[Study]) -> str:
     headline = rows.query(
         "study == 'goals' and metric == 'top1' and split == 'test_new_agent' and reveal == 0.5"
     )
-    for row in headline[headline["model"] == "bdi"].head(1).to_dict("records"):
-        sources = {"": row["method"], "exact_": "the posterior", "published_": "the paper"}
-        known = {name: row[f"{prefix}value"] for prefix, name in sources.items()}
-        parts = [f"{value:.1%} for {name}" for name, value in known.items() if pd.notna(value)]
-        return f"With half of a new agent's trip seen, top-1 is {', '.join(parts)}. {answer}"
-    return answer
+    headline = headline[headline["model"] == "bdi"]
+    if headline.empty:
+        return answer
+    row = headline.iloc[0]
+    known = {
+        row["method"]: row["value"],
+        "the posterior": row["exact_value"],
+        "the paper": row["published_value"],
+    }
+    parts = [f"{value:.1%} for {name}" for name, value in known.items() if pd.notna(value)]
+    return f"With half of a new agent's trip seen, top-1 is {', '.join(parts)}. {answer}"
 
 
 def _own(rows: pd.DataFrame, study: Study) -> pd.DataFrame:

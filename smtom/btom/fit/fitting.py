@@ -25,7 +25,7 @@ class Fit(NamedTuple):
     """A fitted world.
 
     Attributes:
-        world: with every estimate in place.
+        world: the fitted world, with every estimate in place.
         estimates: a row for each `parameter`, with its `value`, a 95% interval from `low` to
             `high`, whether it is `identified` (standard error under 0.75, in log or logit), and
             `mc_share`, its Monte Carlo error over its whole standard error. Each Dirichlet also

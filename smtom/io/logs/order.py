@@ -45,8 +45,9 @@ def runs_back(table: Table, first: Any, last: Any) -> bool:
 def in_time_order(table: Table, problem: OutOfOrder) -> list[tuple[int, Row]]:
     """All rows, each agent's by their times. If those leave a doubt, the problem is refused."""
     agents: dict[str, list[tuple[int, Row]]] = {}
-    for line, row in table if table.can_repeat else ():
-        agents.setdefault(spelled(row.get("agent")), []).append((line, row))
+    if table.can_repeat:
+        for line, row in table:
+            agents.setdefault(spelled(row.get("agent")), []).append((line, row))
     ordered = [_sorted(table, rows) for rows in agents.values()]
     if not ordered or None in ordered:
         raise SmtomError(

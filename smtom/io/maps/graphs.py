@@ -74,7 +74,8 @@ def from_networkx(
     if not graph.is_directed():
         edges += [(v, u, length) for u, v, length in edges]
     streets = Streets.from_edges(dict(zip(names, position.tolist(), strict=True)), edges, crs=crs)
-    for text in [] if graph.graph.get(UNITS) == "checked" else doubts + unit_problems(streets):
+    doubts = [] if graph.graph.get(UNITS) == "checked" else doubts + unit_problems(streets)
+    for text in doubts:
         if not lenient:
             raise SmtomError(
                 f"{source}: {text} If the map is right as it is, set its attribute `{UNITS}` to "

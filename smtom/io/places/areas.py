@@ -23,14 +23,15 @@ def widened(places: Places, entries: Sequence[Entry], radius: float) -> Places:
     require_radius(radius)
     streets, claims = places.streets, []
     for place, entry in enumerate(entries):
-        shape = entry.geometry or (
-            entry.degrees and not entry.node and shapely.Point(entry.degrees)
-        )
         at_node = shapely.Point(streets.metres[places.nodes[place]])
         if (nodes := places.areas.get(place)) is not None:
             claims.append(Claim(at_node, 0.0, nodes, np.zeros(len(nodes))))
-        else:
-            claims.append(claim(streets, (shape and on_plane(streets, shape)) or at_node, radius))
+            continue
+        shape = entry.geometry
+        if shape is None and entry.degrees and not entry.node:
+            shape = shapely.Point(entry.degrees)
+        shape = None if shape is None else on_plane(streets, shape)
+        claims.append(claim(streets, shape or at_node, radius))
     return _shared_out(places, claims)
 
 

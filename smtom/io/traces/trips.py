@@ -73,9 +73,8 @@ def trips_of(
     ):
         metres, first, last = trace.metres[fixes], fixes.start, fixes.stop - 1
         signature = seconds[first], seconds[last], *metres[0], *metres[-1]
-        trips.append(
-            trip := Trip(trace.agent, iso(seconds[first], trace.offsets[first]), signature)
-        )
+        trip = Trip(trace.agent, iso(seconds[first], trace.offsets[first]), signature)
+        trips.append(trip)
         if extent(metres) <= 2 * stay_metres:
             trip.outcome = SHORT
         elif not matcher.near(metres[[0, -1]], FARTHEST_SNAP).all():
@@ -166,7 +165,8 @@ def mark_copies(trips: Sequence[Trip], *, drop: bool) -> pd.DataFrame:
     pairs = Counter[tuple[str, str]]()
     for first, *copies in same.values():
         pairs.update((first.agent, copy.agent) for copy in copies)
-        for copy in copies if drop else ():
-            copy.outcome = _COPY
+        if drop:
+            for copy in copies:
+                copy.outcome = _COPY
     rows = [(*pair, count) for pair, count in pairs.most_common()]
     return pd.DataFrame(rows, columns=["agent", "other", "trips"])

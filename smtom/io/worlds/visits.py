@@ -48,11 +48,12 @@ def world_of_visits(
         table = visit_table(visits, columns, describing)
         found, features = unmapped_places(table, "place", attributes)
     else:
-        fields = field_names(list(columns), ["id", *describing], {})
-        own = {
-            f: columns[n] for f, n in zip(fields, columns, strict=True) if f in ("id", *describing)
-        }
-        rest = {n: columns[n] for f, n in zip(fields, columns, strict=True) if f not in own}
+        of_places, own, rest = ["id", *describing], {}, {}
+        for field, given in zip(field_names(list(columns), of_places, {}), columns, strict=True):
+            if field in of_places:
+                own[field] = columns[given]
+            else:
+                rest[given] = columns[given]
         table = visit_table(visits, rest)
         found, features = unmapped_places(place_table(places, own, attributes), "id", attributes)
     timed = has_hours(table)

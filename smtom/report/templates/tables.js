@@ -31,7 +31,9 @@ function fitColumns(scroller) {
 function keepFitted(scroller) {
   let width = 0;
   new ResizeObserver(() => {
-    if (width !== (width = scroller.offsetWidth)) requestAnimationFrame(() => fitColumns(scroller));
+    if (width === scroller.offsetWidth) return;
+    width = scroller.offsetWidth;
+    requestAnimationFrame(() => fitColumns(scroller));
   }).observe(scroller);
 }
 
