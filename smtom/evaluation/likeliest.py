@@ -20,16 +20,16 @@ from smtom.io.logs.answers import NAMES, trait_axes
 from smtom.randomness import threads
 
 MOST_CELLS = 100_000_000  # Trips times places, in one answer.
+_ASK_FOR_FEWER = "Ask for each trip's likeliest places alone, as with --top 10."
 _FEW = 100  # Places, for which no log is refused.
 _BATCH_CELLS = 5_000_000
 
 
-def require_room(log: Log, places: int) -> None:
+def require_room(log: Log, places: int, mend: str = _ASK_FOR_FEWER) -> None:
     """Refuse an answer with so many places for each trip, if memory could not hold it."""
     if places > _FEW and (cells := places * sum(len(trips) for trips, _ in log)) > MOST_CELLS:
         raise SmtomError(
-            f"The answer would have {cells:,} chances, and the limit is {MOST_CELLS:,}. Ask for "
-            "each trip's likeliest places alone, as with --top 10."
+            f"The answer would have {cells:,} chances, and the limit is {MOST_CELLS:,}. {mend}"
         )
 
 

@@ -29,6 +29,7 @@ from smtom.evaluation.edits import (
     wanted_desire,
 )
 from smtom.evaluation.guarded import NETWORK, POSTERIOR
+from smtom.evaluation.likeliest import require_room
 from smtom.randomness import seeded
 from smtom.workers import SERIAL, Workers
 
@@ -106,6 +107,7 @@ def whatif(
             f"{traces[0].where(0)}: whatif needs a trip's start, and this one's was not seen. "
             "Leave the trip out."
         )
+    require_room(log, len(places), "Ask about one agent, with --agent.")
     require_effect(world, edit, question, log)
     ask = partial(_answers, log=log, asked=asked, edit=edit, question=question, reveal=reveal)
     ask = partial(ask, run=run, uncorrected=uncorrected, workers=workers, progress=progress)

@@ -113,3 +113,10 @@ def test_the_commands_take_a_table_of_visits_to_its_answers(cli, tmp_path):
         cli("next", visits, "--world", fitted, "--agent", "agent_3", "--json").stdout
     )
     assert sum(answer["goal"].values()) == pytest.approx(1)
+
+
+def test_whatif_refuses_an_answer_that_memory_could_not_hold(monkeypatch):
+    monkeypatch.setattr("smtom.evaluation.likeliest.MOST_CELLS", 1000)
+    world, log = busy_city(120)
+    with pytest.raises(smtom.SmtomError, match="Ask about one agent"):
+        smtom.whatif(smtom.Posterior(world), log, close=["p1"])
