@@ -4,24 +4,81 @@ import dataclasses
 import inspect
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import griffe
 from pydantic import BaseModel
 
 import smtom
+from smtom.bdi.assumptions.base import Assumption
 
 DOCS = Path(__file__).parent
 # Users are handed these or subclass them, so their constructors are no part of the interface.
-_NEVER_CALLED = ("Encoders", "Mind", "Observed", "Watcher")
+_NEVER_CALLED = {
+    *("Agreement", "Closure", "Comparison", "DaysComparison", "Earlier", "Encoders", "Imported"),
+    *("Mind", "Observed", "Run", "Watcher"),
+}
+# The methods and properties that users call or write. All others are internal, and may change.
+MEMBERS = {
+    "Agent": "select",
+    "Beliefs": "initial transition closable",
+    "ChoiceRule": "weights",
+    "Comparison": "rows methods misspecified headline",
+    "Desires": "desire characters",
+    "Encoders": "prefix history",
+    "Experiment": "predictions fit telling",
+    "Logit": "kind_names with_kinds",
+    "Mind": "belief first_belief truth intends state",
+    "Moment": "probability",
+    "Network": "channels make_encoders infer_mind goal",
+    "Observed": "names log_likelihood effective_particles online smoothed joint mean probability "
+    "support states",
+    "Places": "has_map things possible_worlds members at_node distance index thing category_index",
+    "Policy": "logits",
+    "Posterior": "engine_used watch",
+    "Rational": "logits",
+    "Recipe": "make_encoders ask batch optimiser schedule ends_period objective validate",
+    "RoutePlanner": "routes utility adjust",
+    "Run": "name settings world in_world watch sample log_prob guide",
+    "Settings": "choose",
+    "Sight": "visible",
+    "Start": "home start",
+    "StepPlanner": "step_logits adjust",
+    "Stimulus": "observe",
+    "Streets": "index own_ids metres sources targets lengths edges",
+    "Task": "start actions goal goal_names features possible_worlds seen position name relaxed "
+    "picture",
+    "Trips": "starts spells spell_positions has_gaps seen select until",
+    "Watcher": "__call__ take events save",
+    "World": "streets task traits covariates closable replace goal_probs differences",
+    "Worlds": "world held_out kinds",
+}
+_OF_ASSUMPTIONS = "places check traits covariates counted replace"
 
 
-def _rows(page: str) -> list[list[str]]:
-    """The cells of a page's table rows that have code in them."""
-    lines = (DOCS / page).read_text("utf-8").splitlines()
-    return [line.strip("| ").split(" | ") for line in lines if line[:1] == "|" and "`" in line]
+class Argument(NamedTuple):
+    """A row of a table of arguments."""
+
+    name: str
+    default: str
+    meaning: str
+
+
+def reference() -> str:
+    """An entry for each public name, under its topic."""
+    blocks = []
+    for topic, names in topics().items():
+        title = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", topic)
+        blocks.append(f"## {_capitalised(title)} {{#topic-{'-'.join(title.lower().split())}}}")
+        if title != topic:
+            blocks.append(f"The manual explains these in {topic}.")
+        if "parameter" in names:
+            blocks += ["### What every assumption has {#assumption}", _prose(Assumption)]
+            blocks += [_attributes(Assumption), *_members(Assumption, _OF_ASSUMPTIONS)]
+        for name in names:
+            blocks += _entry(name)
+    return "\n\n".join(filter(None, blocks))
 
 
 def topics() -> dict[str, list[str]]:
@@ -32,83 +89,101 @@ def topics() -> dict[str, list[str]]:
     }
 
 
-def meanings(name: str) -> dict[str, str]:
-    """What the arguments of a public class or function mean, by name."""
-    found = {
-        argument: meaning
-        for arguments, meaning in _rows("reference.md")
-        for argument in re.findall(r"`(\w+)`", arguments)
+def callables() -> Iterator[tuple[str, object]]:
+    """Each function, constructor and method whose arguments the reference shows, with its name."""
+    owners = [(Assumption, _OF_ASSUMPTIONS)]
+    for name in smtom.__all__:
+        owners.append((getattr(smtom, name), MEMBERS.get(name, "")))
+        if _is_called(name):
+            yield name, getattr(smtom, name)
+    for owner, names in owners:
+        for name in names.split():
+            if callable(member := getattr(owner, name)):
+                yield f"{owner.__name__}.{name}", member
+
+
+def arguments(called: object) -> list[Argument]:
+    """Those of a function, method or constructor. A meaning is empty if nothing gives one."""
+    meanings = {
+        name: meaning
+        for names, meaning in _rows("reference.md")
+        for name in re.findall(r"`(\w+)`", names)
     }
-    public = getattr(smtom, name)
-    for owner in reversed(_lineage(public)):
-        found |= _described(owner)
-    fields = public.model_fields if isinstance(public, type(BaseModel)) else {}
-    return found | {key: field.description for key, field in fields.items() if field.description}
-
-
-def arguments(name: str) -> list[inspect.Parameter]:
-    """Those of a public function, or of a class's constructor."""
-    public = getattr(smtom, name)
-    if name in _NEVER_CALLED or {Exception, Protocol} & set(getattr(public, "__mro__", ())):
-        return []
-    return [_with_default(public, one) for one in inspect.signature(public).parameters.values()]
-
-
-def _with_default(public: object, argument: inspect.Parameter) -> inspect.Parameter:
-    """An argument with the value that its dataclass field makes, in place of `<factory>`."""
-    for field in dataclasses.fields(public) if dataclasses.is_dataclass(public) else ():
-        if field.name == argument.name and field.default_factory is not dataclasses.MISSING:
-            return argument.replace(default=field.default_factory())
-    return argument
-
-
-def reference() -> str:
-    """An entry for each public name, under its topic."""
-    blocks = []
-    for topic, names in topics().items():
-        title = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", topic)
-        blocks.append(f"## {title[0].upper()}{title[1:]} {{#topic-{len(blocks)}}}")
-        if title != topic:
-            blocks.append(f"The manual explains these in {topic}.")
-        for name in names:
-            blocks += _entry(name)
-    return "\n\n".join(blocks)
+    for owner in reversed(_lineage(called)):
+        meanings |= _described(owner)
+    fields = called.model_fields if isinstance(called, type(BaseModel)) else {}
+    meanings |= {name: field.description for name, field in fields.items() if field.description}
+    return [
+        Argument(one.name, _default(one), meanings.get(one.name, "")) for one in _parameters(called)
+    ]
 
 
 def _entry(name: str) -> Iterator[str]:
-    public, given, meaning = getattr(smtom, name), arguments(name), meanings(name)
+    public = getattr(smtom, name)
     yield f"### `{name}` {{#smtom.{name}}}"
-    if name not in _NEVER_CALLED:
-        yield _call(f"smtom.{name}", given)
-    yield _prose(public)
-    if given:
-        rows = [[f"`{one.name}`", _default(one), meaning.get(one.name, "")] for one in given]
-        yield _table(["Argument", "Default", "Meaning"], rows)
-    names = {one.name for one in given}
-    if others := [[f"`{k}`", text] for k, text in _described(public).items() if k not in names]:
-        yield _table(["Attribute", "Meaning"], others)
+    if _is_called(name):
+        yield from _usage(f"smtom.{name}", public)
+    else:
+        yield from (_prose(public), _attributes(public))
     if inspect.isclass(public):
-        if bases := [f"`{b.__name__}`" for b in public.__mro__[1:] if b.__name__ in smtom.__all__]:
-            yield f"It also has the methods of {' and '.join(bases)}."
-        yield from _members(public)
+        bases = [f"`{base.__name__}`" for base in public.__mro__[1:] if base.__name__ in MEMBERS]
+        if Assumption in public.__mro__ and public is not smtom.Task and not bases:
+            bases.append("[every assumption](#assumption)")
+        if bases:
+            yield f"It also has the members of {' and '.join(bases)}."
+        yield from _members(public, MEMBERS.get(name, ""))
 
 
-def _members(public: type) -> Iterator[str]:
-    members = dict(vars(public))
-    if public is smtom.World:  # Its base class has no entry of its own.
-        members = vars(public.__base__) | members
-    for name, member in members.items():
-        member = getattr(member, "__func__", member)
-        if (name.startswith("_") and name != "__call__") or not member.__doc__:
-            continue
-        if isinstance(member, property | cached_property):
-            yield f"**`.{name}`** {_prose(member)}"
-        elif inspect.isfunction(member) and member.__module__.startswith("smtom."):
-            given = inspect.signature(member).parameters.values()
-            shown = [_plain(one) for one in given if one.name not in ("self", "cls")]
-            yield f"**`.{name}{inspect.Signature(shown)}`** {_prose(member)}"
-            if described := _described(member):
-                yield "\n".join(f"- `{key}`: {text}" for key, text in described.items())
+def _members(owner: type, names: str) -> Iterator[str]:
+    for name in names.split():
+        member = getattr(owner, name)
+        if callable(member):
+            yield f"#### `{owner.__name__}.{name}` {{#smtom.{owner.__name__}.{name}}}"
+            yield from _usage(
+                f".{name}".removesuffix(".__call__") or owner.__name__.lower(), member
+            )
+        else:
+            yield f"**`.{name}`**: {_prose(member)}"
+
+
+def _usage(name: str, called: object) -> Iterator[str]:
+    """A signature, its docstring, and tables of its arguments and of what it gives."""
+    yield f"```python\n{name}{inspect.Signature(_parameters(called))}\n```"
+    yield _prose(called)
+    rows = arguments(called)
+    yield _table(["Argument", "Default", "Meaning"], [(f"`{n}`", *rest) for n, *rest in rows])
+    yield _attributes(called, but={row.name for row in rows})
+    result = getattr(called, "__annotations__", {}).get("return")
+    if hasattr(result, "_fields") and result.__name__ not in smtom.__all__:
+        yield from ("It returns a named tuple.", _attributes(result))
+
+
+def _is_called(name: str) -> bool:
+    bases = set(getattr(getattr(smtom, name), "__mro__", ()))
+    return name not in _NEVER_CALLED and not {Exception, Protocol} & bases
+
+
+def _parameters(called: object) -> list[inspect.Parameter]:
+    """Without annotations or `self`, and with a dataclass's defaults in place of `<factory>`."""
+    fields = dataclasses.fields(called) if dataclasses.is_dataclass(called) else ()
+    made = {f.name: f.default_factory() for f in fields if callable(f.default_factory)}
+    return [
+        one.replace(annotation=one.empty, default=made.get(name, one.default))
+        for name, one in inspect.signature(called).parameters.items()
+        if name not in ("self", "args")
+    ]
+
+
+def _default(argument: inspect.Parameter) -> str:
+    if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+        return ""
+    return "required" if argument.default is argument.empty else f"`{argument.default!r}`"
+
+
+def _rows(page: str) -> list[list[str]]:
+    """The cells of a page's table rows that have code in them."""
+    lines = (DOCS / page).read_text("utf-8").splitlines()
+    return [line.strip("| ").split(" | ") for line in lines if line[:1] == "|" and "`" in line]
 
 
 def _lineage(public: object) -> list[object]:
@@ -125,11 +200,16 @@ def _sections(documented: object) -> list[griffe.DocstringSection]:
 def _described(documented: object) -> dict[str, str]:
     """The entries under a docstring's Args and Attributes."""
     return {
-        entry.name.lstrip("*"): _text(" ".join(entry.description.split()))
+        entry.name.lstrip("*"): _capitalised(_text(" ".join(entry.description.split())))
         for section in _sections(documented)
         if section.kind.value in ("parameters", "attributes")
         for entry in section.value
     }
+
+
+def _attributes(documented: object, but: set[str] = frozenset()) -> str:
+    rows = [(f"`{name}`", text) for name, text in _described(documented).items() if name not in but]
+    return _table(["Attribute", "Meaning"], rows)
 
 
 def _prose(documented: object) -> str:
@@ -148,22 +228,11 @@ def _text(docstring: str) -> str:
     return docstring.replace("][", r"]\[").replace("](", r"]\(")
 
 
-def _plain(argument: inspect.Parameter) -> inspect.Parameter:
-    return argument.replace(annotation=argument.empty)
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:] if text[:1].isascii() else text
 
 
-def _call(name: str, given: list[inspect.Parameter]) -> str:
-    return f"```python\n{name}{inspect.Signature([_plain(one) for one in given])}\n```"
-
-
-def _default(argument: inspect.Parameter) -> str:
-    if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
-        return ""
-    return "required" if argument.default is argument.empty else f"`{argument.default!r}`"
-
-
-def _table(headings: list[str], rows: list[list[str]]) -> str:
+def _table(headings: list[str], rows: list[tuple[str, ...]]) -> str:
     cells = [[cell.replace("|", "&#124;") for cell in row] for row in rows]
-    return "\n".join(
-        f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *cells]
-    )
+    lines = [headings, ["---"] * len(headings), *cells] if rows else []
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -8,8 +8,6 @@ import pytest
 from mkdocs.commands.build import build
 from mkdocs.config import load_config
 
-import smtom
-
 ROOT = Path(__file__).parents[1]
 
 
@@ -54,15 +52,19 @@ def test_the_reference_gives_constructors_and_pages_link_to_it(site):
     text = re.sub("<[^>]*>", "", (site / "reference.html").read_text("utf-8"))
     assert re.search(r"smtom\.Stepwise\(\*, temperature=10\.0", text)
     assert "The closed places of each belief." in text
+    assert "Run.watch" in text
+    assert "engine_for" not in text  # It is internal.
     assert 'href="reference.html#smtom.Catalogue"' in (site / "python.html").read_text("utf-8")
 
 
 def test_the_reference_gives_every_argument_a_meaning():
     api = runpy.run_path(str(ROOT / "docs" / "api.py"))
-    unexplained = []
-    for name in smtom.__all__:
-        arguments, meanings = api["arguments"](name), api["meanings"](name)
-        unexplained += [(name, one.name) for one in arguments if not meanings.get(one.name)]
+    unexplained = [
+        (name, argument.name)
+        for name, called in api["callables"]()
+        for argument in api["arguments"](called)
+        if not argument.meaning
+    ]
     assert unexplained == []
 
 
