@@ -138,7 +138,7 @@ def _members(owner: type, names: str) -> Iterator[str]:
     for name in names.split():
         member = getattr(owner, name)
         if callable(member):
-            yield f"#### `{owner.__name__}.{name}` {{#smtom.{owner.__name__}.{name}}}"
+            yield f"#### `{owner.__name__}.{name}` {{#smtom.{owner.__name__}.{name.strip('_')}}}"
             yield from _usage(
                 f".{name}".removesuffix(".__call__") or owner.__name__.lower(), member
             )
@@ -164,13 +164,17 @@ def _is_called(name: str) -> bool:
 
 
 def _parameters(called: object) -> list[inspect.Parameter]:
-    """Without annotations or `self`, and with a dataclass's defaults in place of `<factory>`."""
+    """Without annotations or `self`, and with a dataclass's defaults in place of `<factory>`.
+
+    `TrueWorld` inherits settings of beliefs that mean nothing for a truth, so those are left out.
+    """
     fields = dataclasses.fields(called) if dataclasses.is_dataclass(called) else ()
     made = {f.name: f.default_factory() for f in fields if callable(f.default_factory)}
+    hidden = {"self", "args", *(smtom.Beliefs.model_fields if called is smtom.TrueWorld else ())}
     return [
         one.replace(annotation=one.empty, default=made.get(name, one.default))
         for name, one in inspect.signature(called).parameters.items()
-        if name not in ("self", "args")
+        if name not in hidden
     ]
 
 

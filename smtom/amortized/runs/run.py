@@ -39,15 +39,13 @@ class Run:
         network: its `Network`, on the CPU and ready to predict.
         curve: losses and validation scores through training, a record for each period.
         seed: draws the `paper` recipe's contexts, when it is called as an observer.
-        live: whether it watches each trip from its start, so that a short prefix is no sign of a
-            short trip.
     """
 
     path: Path
     network: Network
     curve: list[dict[str, float]]
     seed: int = 0
-    live: bool = False
+    live: bool = False  # Whether it is `watching`.
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, model={self.name!r}, recipe={self.settings.recipe!r})"
