@@ -38,9 +38,10 @@ def log_sum_by(logs: Tensor, group: Tensor, groups: int, *, dim: int) -> Tensor:
     """log Σ exp(logs) within groups along an axis, given each entry's group; −inf if empty."""
     if groups == len(group) and (groups == 1 or len(group.unique()) == groups):
         return logs if groups == 1 else logs.index_select(dim, group.argsort())
-    logs = logs.movedim(dim, -1)
-    peak = logs.new_full((*logs.shape[:-1], groups), -torch.inf)
-    peak = peak.scatter_reduce(-1, group.expand_as(logs), logs.detach(), "amax")
+    shape, along = list(logs.shape), [1] * logs.dim()
+    shape[dim], along[dim] = groups, -1
+    index = group.reshape(along).expand_as(logs)
+    peak = logs.new_full(shape, -torch.inf).scatter_reduce(dim, index, logs.detach(), "amax")
     peak = peak.nan_to_num(neginf=0.0)
-    total = torch.zeros_like(peak).index_add(-1, group, (logs - peak[..., group]).exp())
-    return (safe_log(total) + peak).movedim(-1, dim)
+    scaled = (logs - peak.index_select(dim, group)).exp()
+    return safe_log(torch.zeros_like(peak).index_add(dim, group, scaled)) + peak

@@ -19,7 +19,7 @@ from smtom.bdi.assumptions.options import pick
 from smtom.bdi.conditioned import before_trip, observed_trip
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
-from smtom.bdi.logspace import log_sum, safe_log
+from smtom.bdi.logspace import log_sum, log_sum_by
 from smtom.bdi.world import World
 from smtom.btom.engines.enumeration import Enumeration
 from smtom.btom.engines.evidence import require_few_beliefs
@@ -139,7 +139,7 @@ class Forward:
         target, first = _merged([values[alive] for values in flat.values()])
         if self._world.task is None or len(first) * self._particles > _MOST_IN_A_TASK:
             require_few_beliefs(self._world, trips, trip, len(first))
-        log_total = _log_sum_by(log_joint[alive], target, len(first))
+        log_total = log_sum_by(log_joint[alive], target, len(first), dim=0)
         gained = log_sum(log_total, 0)
         self.facts = facts | {name: values[alive[first]] for name, values in flat.items()}
         if self._splits is not None:
@@ -189,20 +189,9 @@ def _by_way(facts: Facts, name: str, ways: tuple[int, ...]) -> Tensor:
 def _merged(states: list[Tensor]) -> tuple[Tensor, Tensor]:
     """For states [way, ...]: [way] each one's branch, and [branch] its first way."""
     rows = torch.cat([state.flatten(1) for state in states], 1).numpy()
-    branches: dict[bytes, tuple[int, int]] = {}
-    found = [branches.setdefault(r.tobytes(), (len(branches), way)) for way, r in enumerate(rows)]
-    return torch.tensor([branch for branch, _ in found]), torch.tensor(
-        [w for _, w in branches.values()]
-    )
-
-
-def _log_sum_by(logs: Tensor, group: Tensor, groups: int) -> Tensor:
-    """[group, particle] log Σ exp(logs [way, particle]) within groups that are numbered as met."""
-    if groups == len(logs):
-        return logs
-    peak = logs.new_full((groups, logs.shape[1]), -torch.inf)
-    peak = peak.scatter_reduce(0, group[:, None].expand_as(logs), logs, "amax").nan_to_num(neginf=0)
-    return safe_log(torch.zeros_like(peak).index_add(0, group, (logs - peak[group]).exp())) + peak
+    branches: dict[bytes, int] = {}
+    branch = np.array([branches.setdefault(row.tobytes(), len(branches)) for row in rows])
+    return torch.from_numpy(branch), torch.from_numpy(np.unique(branch, return_index=True)[1])
 
 
 def _one_hot(share: Tensor) -> Tensor:
