@@ -38,5 +38,11 @@ def threads(count: int) -> Iterator[None]:
             torch.set_num_threads(before)
 
 
+def systematic(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """[count] indices drawn by weights [option], by systematic resampling."""
+    steps = weights.cumsum()
+    return np.searchsorted(steps, (np.arange(count) + 1 - rng.random()) / max(count, 1) * steps[-1])
+
+
 def _number(key: tuple[str | int, ...]) -> int:
     return int.from_bytes(hashlib.sha256("\0".join(map(str, key)).encode()).digest()[:7])

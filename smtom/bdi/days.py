@@ -4,7 +4,6 @@ It is the model's own trip, run for whichever agents still have one to make.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +16,11 @@ from smtom.bdi import model
 from smtom.bdi.assumptions.schedules import Schedule
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import MOST_TRIPS, MOST_TRIPS_AN_AGENT, Agent, Labels, Trips
-from smtom.bdi.simulate import on_its_own
+from smtom.bdi.simulate import repeatably
 from smtom.bdi.situation import FIRST_HOUR, draw_truth, recalled
 from smtom.bdi.world import World
 from smtom.errors import SmtomError, UnsupportedError
-from smtom.randomness import seeded, stream, threads
+from smtom.randomness import stream
 
 MOST_DAYS = 3660
 _BATCH_CELLS = 2_000_000  # Agents times places.
@@ -124,7 +123,7 @@ def rounds(
         closed: the places that every agent knows to be closed.
     """
     agents, last = np.arange(len(times)), None
-    with _simulating(len(agents), *key, "minds"):
+    with repeatably(*key, "minds"), pyro.plate("agents", len(agents)):
         facts = pyro.poutine.condition(model.draw_mind, data=dict(mind or {}))(world)
         facts |= {"home": pyro.sample("home", world.start.home()), "truth": draw_truth(world, 0)}
     known = 0 if past is None or "earlier" not in past else past["earlier"].goal.shape[-1]
@@ -136,7 +135,7 @@ def rounds(
             return
         kept, shape = np.flatnonzero(going), (len(agents),)
         agents, facts = agents[kept], facts.take(shape, kept)
-        with _simulating(len(agents), *key, t):
+        with repeatably(*key, t), pyro.plate("agents", len(agents)):
             now = facts | {"time": torch.from_numpy(times[agents, t])}
             now |= {name: pyro.sample(name, p).double() for name, p in world.covariates.items()}
             if last is not None:
@@ -154,21 +153,13 @@ def rounds(
         yield Round(agents, last, chances)
 
 
-@contextmanager
-def _simulating(agents: int, *key: str | int) -> Iterator[None]:
-    with seeded(*key), threads(1), torch.no_grad(), on_its_own(), pyro.plate("agents", agents):
-        yield
-
-
 def _as_log(world: World, batch: range, times: np.ndarray, made: Iterator[Round]) -> list[Agent]:
     paths, goals = ([list[np.ndarray]() for _ in batch] for _ in range(2))
     columns = {name: np.full(times.shape, np.nan) for name in world.covariates} | {"time": times}
     minds, truth = [Labels()] * len(batch), None
     for t, (agents, facts, _) in enumerate(made):
-        each = {}
-        for name in ("route", "goal", "character", "truth", *world.traits, *world.covariates):
-            own_axes = facts[name].shape[len(facts.shape_of(name)) :]
-            each[name] = facts[name].expand(len(agents), *own_axes).numpy()
+        kept = ("route", "goal", "character", "truth", *world.traits, *world.covariates)
+        each = {name: facts.for_each(name, len(agents)).numpy() for name in kept}
         if t == 0:
             names, truth = list(world.characters), each["truth"] if world.truth else None
             traits = [{name: np.array(each[name][n]) for name in world.traits} for n in agents]

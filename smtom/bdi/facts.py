@@ -89,6 +89,11 @@ class Facts(Mapping[str, Any]):
         shape = (value.goal if isinstance(value, Earlier) else value).shape
         return tuple(shape[: len(shape) - self._event_dims[name]])
 
+    def for_each(self, name: str, agents: int) -> Tensor:
+        """[agent, ...] one fact, even where all agents share it."""
+        value = self._values[name]
+        return value.expand(agents, *value.shape[len(self.shape_of(name)) :])
+
     @property
     def shape(self) -> tuple[int, ...]:
         """The leading axes of all, broadcast."""

@@ -99,7 +99,7 @@ def draw(
 ) -> Draws:
     """Simulate agents from the prior, in spells of the given lengths, with sites fixed by `do`."""
     intervened = pyro.do(model.life, data=dict(do)) if do else model.life
-    with seeded("draw", seed), threads(1), torch.no_grad(), on_its_own():
+    with repeatably("draw", seed):
         sites = pyro.poutine.trace(intervened).get_trace(world, agents, spells, 0).nodes
         draws = as_draws(world, sites["_RETURN"]["value"], agents, spells)
     walks = [site["fn"] for site in sites.values() if isinstance(site.get("fn"), ReplanningWalk)]
@@ -109,14 +109,13 @@ def draw(
 def as_draws(world: World, trips: Sequence[Facts], agents: int, spells: Sequence[int]) -> Draws:
     """What `life` returned, as arrays."""
 
-    def of(trip: Facts, name: str) -> Tensor:
-        return trip[name].expand(agents, *trip[name].shape[len(trip.shape_of(name)) :])
-
     def by_trip(name: str, dtype: torch.dtype | None = None) -> np.ndarray:
-        return torch.stack([of(trip, name).to(dtype) for trip in trips], 1).numpy()
+        return torch.stack([trip.for_each(name, agents).to(dtype) for trip in trips], 1).numpy()
 
-    mind = {name: of(trips[0], name) for name in ("character", *world.all_traits, "home")}
-    desire, goal = of(trips[0], "desire").numpy(), by_trip("goal")
+    mind = {
+        name: trips[0].for_each(name, agents) for name in ("character", *world.all_traits, "home")
+    }
+    desire, goal = trips[0].for_each("desire", agents).numpy(), by_trip("goal")
     steady = np.broadcast_to(desire[:, None], (*goal.shape, len(world.places)))
     opens = np.zeros(len(trips), bool)
     opens[np.cumsum([0, *spells[:-1]])] = True
@@ -133,9 +132,16 @@ def as_draws(world: World, trips: Sequence[Facts], agents: int, spells: Sequence
         covariates={name: by_trip(name) for name in world.fields},
         made=(goal < len(world.places)) | world.decides_on_the_way,
         goal=np.where(goal < len(world.places), goal, -1),
-        routes=[of(trip, "route").numpy() for trip in trips],
+        routes=[trip.for_each("route", agents).numpy() for trip in trips],
         seen=by_trip("seen"),
     )
+
+
+@contextmanager
+def repeatably(*key: str | int) -> Iterator[None]:
+    """Run a program `on_its_own` and without gradients, so that its draws depend on a key alone."""
+    with seeded(*key), threads(1), torch.no_grad(), on_its_own():
+        yield
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import torch
 from pyro.distributions import TorchDistribution
 from torch import Tensor
+from torch.distributions import constraints
 
 
 def is_continuous(prior: TorchDistribution) -> bool:
@@ -12,6 +13,14 @@ def is_continuous(prior: TorchDistribution) -> bool:
     except NotImplementedError:
         return False
     return True
+
+
+def support_of_entries(prior: TorchDistribution) -> constraints.Constraint:
+    """A distribution's support, without the wrappers that join independent entries into one."""
+    support = prior.support
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    return support
 
 
 def listed_values(prior: TorchDistribution) -> Tensor:

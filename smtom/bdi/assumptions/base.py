@@ -59,6 +59,11 @@ def parameter(
     return field
 
 
+def is_built_in(code: Callable[..., Any]) -> bool:
+    """Whether a class or a method is smtom's own. A user's is checked before it is trusted."""
+    return code.__module__.startswith("smtom.")
+
+
 class shared_property(Generic[_Value]):
     """A `cached_property` that depends on no parameter, so `fit` computes it only once."""
 
@@ -109,7 +114,7 @@ class Assumption(BaseModel):
         if "kind" not in vars(cls):
             return
         holder = cls.kinds.get(cls.kind)
-        if holder and holder.__module__.startswith("smtom."):
+        if holder and is_built_in(holder):
             raise SmtomError(f"{cls.__name__}: the kind {cls.kind!r} is built in. Choose another.")
         cls.kinds[cls.kind] = cls
 
@@ -191,7 +196,7 @@ class Assumption(BaseModel):
         if method in self._tried:
             return
         self.require_takes(method, *arguments, **read)
-        if not getattr(self, method).__module__.startswith("smtom."):
+        if not is_built_in(getattr(self, method)):
             twin = self._in_my_world(self.replace())  # With nothing cached, it would draw again.
             calls = (partial(getattr(one, method), *arguments, **read) for one in (self, twin))
             require_pure(f"{type(self).__name__}.{method}", *calls)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
-from smtom.bdi.assumptions.base import MIND, SITUATION, Assumption, parameter
+from smtom.bdi.assumptions.base import MIND, SITUATION, Assumption, is_built_in, parameter
 from smtom.bdi.logspace import normalise, safe_log, scaled_exp
 from smtom.errors import SmtomError
 
@@ -95,7 +95,7 @@ class ChoiceRule(Assumption):
         self, facts: Mapping[str, Any], mind: tuple[Tensor, Tensor], start: Tensor, alone: Tensor
     ) -> bool:
         """Whether a mind chooses as it does alone when another stands beside it on a new axis."""
-        if type(self).weights.__module__.startswith("smtom."):
+        if is_built_in(self.weights):
             return True
         shape = 2, *[1] * (alone.dim() - 1), -1
         others = normalise(mind[0].flip(0).square()), mind[1].flip(0)

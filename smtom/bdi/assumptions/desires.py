@@ -11,7 +11,7 @@ import torch
 from pydantic import PrivateAttr
 from torch import Tensor
 
-from smtom.bdi.assumptions.base import SITUATION, Assumption
+from smtom.bdi.assumptions.base import SITUATION, Assumption, is_built_in
 from smtom.bdi.characters import Character, concentrations
 from smtom.errors import SmtomError
 
@@ -30,10 +30,7 @@ class Desires(Assumption):
     def shares(self, facts: Mapping[str, Any]) -> Tensor:
         """[..., place] the `desire` of some facts. One that does not sum to one is refused."""
         desire = self.ask("desire", facts)
-        if (
-            not self.desire.__module__.startswith("smtom.")
-            and ((desire.sum(-1) - 1).abs() > 1e-4).any()
-        ):
+        if not is_built_in(self.desire) and ((desire.sum(-1) - 1).abs() > 1e-4).any():
             raise SmtomError(
                 f"{type(self).__name__}.desire must sum to one over the places, for each agent. "
                 "Divide it by its sum(-1, keepdim=True)."

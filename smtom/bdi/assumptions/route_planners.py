@@ -10,7 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from smtom.bdi.assumptions.base import parameter, shared_property
+from smtom.bdi.assumptions.base import is_built_in, parameter, shared_property
 from smtom.bdi.assumptions.moments import Moment
 from smtom.bdi.assumptions.parameters import as_tensor, divided
 from smtom.bdi.assumptions.planners import NO_FACTS, Planner, watched_log_chance
@@ -215,7 +215,7 @@ class KShortest(RoutePlanner):
 
     def _all_routes(self, start: int) -> np.ndarray:
         search = super()._all_routes
-        if not self.routes.__module__.startswith("smtom."):  # The disk cannot tell if it changes.
+        if not is_built_in(self.routes):  # The disk cannot tell if it changes.
             return search(start)
         goals = np.where(self.allowed[start], self.places.nodes, -1).tolist()
         key = f"k-shortest 1 {self.places.streets.fingerprint} {self.k} {start} {goals}"

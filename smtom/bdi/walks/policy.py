@@ -12,8 +12,9 @@ from smtom.bdi.assumptions.planners import LONGEST_ROUTE, too_long
 from smtom.bdi.assumptions.policy import Policy
 from smtom.bdi.facts import Facts
 from smtom.bdi.logspace import log_normalise
-from smtom.bdi.walks.walk import Steps, Walk, Walkers, looked, noticed_along, systematic
+from smtom.bdi.walks.walk import Steps, Walk, Walkers, looked, noticed_along
 from smtom.errors import SmtomError
+from smtom.randomness import systematic
 
 _CHUNK = 500_000  # Minds times steps, that the policy is asked about at once.
 

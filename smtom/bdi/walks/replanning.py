@@ -12,8 +12,9 @@ from smtom.bdi.assumptions.planners import LONGEST_ROUTE, padded_routes, too_lon
 from smtom.bdi.facts import Facts
 from smtom.bdi.logspace import log_normalise, normalise, safe_log
 from smtom.bdi.walks.replanning_points import ForwardMessage, ReplanningPoints, choosable
-from smtom.bdi.walks.walk import Steps, Walk, Walkers, looked, noticed_along, systematic
+from smtom.bdi.walks.walk import Steps, Walk, Walkers, looked, noticed_along
 from smtom.bdi.world import World
+from smtom.randomness import systematic
 
 _FEWEST_ROLLOUTS = 16
 

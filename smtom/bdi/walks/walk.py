@@ -211,11 +211,5 @@ def looked(facts: Facts, noticed: Tensor) -> Facts:
     return facts | corrected | {"noticed": facts["noticed"] | noticed}
 
 
-def systematic(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """[count] indices drawn by weights [option], by systematic resampling."""
-    steps = weights.cumsum()
-    return np.searchsorted(steps, (np.arange(count) + 1 - rng.random()) / max(count, 1) * steps[-1])
-
-
 def _torch_dice(rows: np.ndarray) -> np.ndarray:
     return 1 - torch.rand(len(rows), dtype=torch.float64).numpy()

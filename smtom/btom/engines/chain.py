@@ -11,11 +11,11 @@ from torch import Tensor
 
 from smtom.bdi.conditioned import require_summable
 from smtom.bdi.logs import Trips
-from smtom.bdi.simulate import on_its_own
+from smtom.bdi.simulate import repeatably
 from smtom.bdi.world import World
 from smtom.btom.engines.evidence import trip_evidence
 from smtom.btom.engines.minds import Means, MindEdit, Minds, PrefixPosterior, condition_on_prefix
-from smtom.randomness import seeded, stream, threads
+from smtom.randomness import stream
 
 
 class MindDraws(NamedTuple):
@@ -123,7 +123,7 @@ class Chain(ABC):
     @contextmanager
     def randomness(self, stage: int | str) -> Iterator[np.random.Generator]:
         """A block whose random numbers depend on nothing but this chain and a stage."""
-        with seeded(*self.key, stage), threads(1), torch.no_grad(), on_its_own():
+        with repeatably(*self.key, stage):
             yield stream(*self.key, stage)
 
 

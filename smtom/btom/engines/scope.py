@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from smtom.bdi.assumptions.base import is_built_in
 from smtom.bdi.assumptions.desires import DirichletDesires
 from smtom.bdi.assumptions.options import pick
 from smtom.bdi.assumptions.route_planners import RoutePlanner
@@ -12,7 +13,7 @@ from smtom.bdi.assumptions.step_planners import Stepwise
 from smtom.bdi.conditioned import observed_mind
 from smtom.bdi.logs import Agent, Trips
 from smtom.bdi.logspace import log_sum
-from smtom.bdi.simulate import draw, on_its_own
+from smtom.bdi.simulate import draw, repeatably
 from smtom.bdi.world import World
 from smtom.btom.engines.choices import ListedMinds, blocks
 from smtom.btom.engines.enumeration import Enumeration, finite_values
@@ -25,7 +26,7 @@ from smtom.btom.engines.general.forward import Forward
 from smtom.btom.engines.general.prior import MindPrior
 from smtom.btom.preferences import Preferences
 from smtom.errors import ImpossibleTripError, SmtomError, UnsupportedError
-from smtom.randomness import seeded, stream, threads
+from smtom.randomness import stream
 
 _AGENTS, _SPELLS, _MINDS = 2, (3, 2), 3  # On which the densities are compared.
 _TOLERANCE = 1e-6  # Nats.
@@ -89,7 +90,7 @@ def _density_gap(world: World) -> float:
     A world that the fast engine meets only now and cannot infer raises `OutOfScope`.
     """
     gaps = [0.0]
-    with seeded("fast or not"), threads(1), torch.no_grad(), on_its_own():
+    with repeatably("fast or not"):
         prior, program = Preferences(world), MindPrior(world)
         if program.continuous != world.desires.unreported:
             return np.inf
@@ -102,7 +103,7 @@ def _density_gap(world: World) -> float:
 
 def _gap_on(world: World, trips: Trips) -> float:
     """The same for the likelihood of one agent's trips, under a mind of each character."""
-    with seeded("fast or not"), threads(1), torch.no_grad(), on_its_own():
+    with repeatably("fast or not"):
         prior, character = Preferences(world, 1.0), torch.arange(len(world.characters))
         x, last = prior.sample(len(character), stream("fast or not")), len(trips) - 1
         sites = {"character": character, **prior.sites(x)}
@@ -127,10 +128,10 @@ def known_agrees_on(world: World, trips: Trips) -> bool:
     """
     if trips.is_trace:
         return False
-    if all(type(one).__module__.startswith("smtom.") for one in world.assumptions.values()):
+    if all(is_built_in(type(one)) for one in world.assumptions.values()):
         return True
     rows = np.flatnonzero(trips.goals >= 0)[::-_EVERY][::-1].copy()
-    with seeded("closed form"), threads(1), torch.no_grad(), on_its_own():
+    with repeatably("closed form"):
         minds = ListedMinds(world)
         mind = minds.facts.only(set(minds.facts) - {"belief"})
         if not world.desire_varies:

@@ -15,13 +15,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from smtom.bdi.walks.walk import systematic
 from smtom.btom.engines.chain import Chain
 from smtom.btom.engines.evidence import no_mind
 from smtom.btom.engines.minds import MindEdit, PrefixPosterior
 from smtom.btom.engines.scouts import Features, Scouts
 from smtom.errors import UnsupportedError
-from smtom.randomness import threads
+from smtom.randomness import systematic, threads
 
 # Effective particles, as shares of all.
 _RESAMPLE_BELOW = 0.4

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch.distributions import constraints
 
 from smtom.bdi.logs import Trips
+from smtom.bdi.traits import support_of_entries
 from smtom.bdi.world import World
 from smtom.btom.engines import choose_engine, every_mind
 from smtom.btom.fit import paths
@@ -231,9 +231,7 @@ def _require_steady_supports(space: Coordinates) -> None:
     def bounds(point: Tensor) -> dict[str, list[list[float]]]:
         found = {}
         for name, prior in space.world(point, characters=False).traits.items():
-            support = prior.support
-            while isinstance(support, constraints.independent):
-                support = support.base_constraint
+            support = support_of_entries(prior)
             ends = (getattr(support, end, 0.0) for end in ("lower_bound", "upper_bound"))
             found[name] = [torch.as_tensor(end).flatten().tolist() for end in ends]
         return found

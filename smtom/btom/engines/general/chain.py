@@ -15,7 +15,6 @@ from torch import Tensor
 
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
-from smtom.bdi.walks.walk import systematic
 from smtom.bdi.world import World
 from smtom.btom.engines.chain import Latents, MindDraws
 from smtom.btom.engines.evidence import route_log_prob
@@ -40,6 +39,7 @@ from smtom.btom.engines.minds import (
 from smtom.btom.engines.scouts import SHARE, Scouts
 from smtom.btom.engines.tempering import ParticleChain, scaled
 from smtom.errors import ImpossibleTripError, UnsupportedError
+from smtom.randomness import systematic
 
 _Result = TypeVar("_Result")
 MOST_MOVED = 2_000  # Combinations of the mind's finite sites, where particles are moved.
@@ -73,9 +73,8 @@ class GeneralChain(ParticleChain):
     def during(
         self, trip: int, seen: np.ndarray, *, now: bool = False, edit: MindEdit | None = None
     ) -> PrefixPosterior:
-        return self._guarded(
-            partial(super().during, trip, seen, now=now, edit=edit), trip, entered=True
-        )
+        work = partial(super().during, trip, seen, now=now, edit=edit)
+        return self._guarded(work, trip, entered=True)
 
     def observe(self, trip: int) -> None:
         take_in = partial(self._take_in, trip, f"{trip} observed")
@@ -123,9 +122,8 @@ class GeneralChain(ParticleChain):
                 self.particles = max(self._draws, 2 * _SCOUTS_EACH * self._prior.combinations)
                 each = _SCOUTS_EACH * self._prior.combinations / self.particles
                 self._shares = {"finite": each} if each > SHARE else {}
-                self._regions = Regions(
-                    self._prior, self._table, self.world.traits if stretch else ()
-                )
+                stretched = self.world.traits if stretch else ()
+                self._regions = Regions(self._prior, self._table, stretched)
                 self._particles, log_weight = self._regions.first(self.particles, self._shares, rng)
                 self._tilt = (-log_weight).nan_to_num(posinf=0.0).softmax(0)
             else:
@@ -165,9 +163,8 @@ class GeneralChain(ParticleChain):
                 share = _SEARCHING if self.world.routes_are_evidence else SHARE
                 self._shares = {**self._shares, UNUSUAL: share}
                 for name in sorted(new):
-                    value, weight = with_unusual(
-                        forward.priors[name][1], forward.drawn[name], share
-                    )
+                    _, prior = forward.priors[name]
+                    value, weight = with_unusual(prior, forward.drawn[name], share)
                     self._forward.drawn[name], self._tilt = value, self._tilt / weight
                     self._log_weight = (self._log_weight + weight.log()).log_softmax(0)
                 forward = self._forward.copy()
@@ -210,9 +207,8 @@ class GeneralChain(ParticleChain):
         if power is not None:
             forward.enter(self.trips, trip)
             earlier = forward.log_likelihood[-1]
-            forward.log_likelihood[-1] = earlier + scaled(
-                forward.observe(self.trips, trip, self._edit), power
-            )
+            of_trip = forward.observe(self.trips, trip, self._edit)
+            forward.log_likelihood[-1] = earlier + scaled(of_trip, power)
         return forward
 
     def _mind(self, particles: Particles) -> Facts:
@@ -247,17 +243,15 @@ class GeneralChain(ParticleChain):
         table = self._prior.table(self._particles.continuous).log_prob
         scores = Scores.of(table, forward, self._scouts.tilt(features))
         target = Target(self._prior, self._table, partial(self._replay, power=power), tilt)
-        mover = Mover(
-            target, self._particles.take(kept), Scores(*(s[..., kept] for s in scores)), forward
-        )
+        scores = Scores(*(part[..., kept] for part in scores))
+        mover = Mover(target, self._particles.take(kept), scores, forward)
         copies = int(torch.bincount(kept).max())
         if careful := power is not None or copies > max(_MANY_COPIES * self.particles, 10):
             stale = min(stale, _STALE_CAREFUL)
         self._step_size, site = mover.run(self._step_size, stale, effective, careful=careful)
         if site:
-            what = (
-                f"the trait {site!r}" if site in self.world.all_traits else "this agent's beliefs"
-            )
+            is_trait = site in self.world.all_traits
+            what = f"the trait {site!r}" if is_trait else "this agent's beliefs"
             raise self.stuck(trip if power else trip - 1, what)
         self._particles = mover.particles
         self._weigh_by_tilt(mover.scores.tilt.exp())

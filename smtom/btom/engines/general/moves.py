@@ -14,7 +14,7 @@ from smtom.btom.engines.general.forward import Forward
 from smtom.btom.engines.general.particles import Particles, where
 from smtom.btom.engines.general.prior import MindPrior, Table
 from smtom.btom.engines.general.proposal import Proposal, RandomWalk
-from smtom.btom.engines.general.redraw import redraw, shares
+from smtom.btom.engines.general.redraw import by_particle, redraw, shares
 from smtom.btom.engines.tempering import STUCK, most_moves
 
 _USUAL_MOVES = 16  # More are made only while the particles are stuck.
@@ -99,12 +99,8 @@ class Mover:
                 rate = self._move_mind(proposal, step)
                 renewed = rate * (1 - math.sqrt(1 - step**2))
                 done += [dict.fromkeys(prior.smooth, renewed), {"mind": rate}]
-                slow = (
-                    bool(prior.smooth)
-                    and prior.independent
-                    and renewed < _SLOW
-                    and step < _SMALL_STEP
-                )
+                crawls = renewed < _SLOW and step < _SMALL_STEP
+                slow = crawls and prior.independent and bool(prior.smooth)
                 step = min(max(step * math.exp(1.5 * (rate - _ACCEPTANCE)), 0.02), 1.0)
             if prior.continuous and prior.independent and (slow or lumpy):
                 done.append(self._redraw_mind())
@@ -119,12 +115,10 @@ class Mover:
         return step, max(old, key=old.__getitem__)
 
     def _has_drifted(self, before: Particles) -> bool:
-        """Whether some coordinate's distribution has changed by more than chance would make it."""
+        """Whether some coordinate's distribution has changed, by Kolmogorov and Smirnov's test."""
         old, new = (self._prior.unconstrained(p.continuous).T for p in (before, self.particles))
         old, new = old.sort(1).values.contiguous(), new.sort(1).values.contiguous()
-        gap = torch.searchsorted(new, old) - torch.searchsorted(
-            old, old
-        )  # Kolmogorov and Smirnov's.
+        gap = torch.searchsorted(new, old) - torch.searchsorted(old, old)
         return bool(gap.abs().max() > _DRIFT * math.sqrt(self._count))
 
     def _move_mind(self, proposal: Proposal | RandomWalk | None, step: float) -> float:
@@ -145,24 +139,20 @@ class Mover:
 
         combination, of_finite = self._propose_finite(table)
         offer = Particles(continuous, combination, old.drawn)
-        return (
-            self._decide(offer, table, (gain + of_finite).where(possible, -torch.inf)).mean().item()
-        )
+        gain = (gain + of_finite).where(possible, -torch.inf)
+        return self._decide(offer, table, gain).mean().item()
 
     def _propose_finite(self, table: Tensor) -> tuple[Tensor, Tensor]:
         """[particle] combinations, and the log of the mind's prior ratio × their proposal's."""
         old, before = self.particles.combination, self.scores.table
         expected = before.softmax(0).nan_to_num().sum(1).clamp(min=1e-250)
-        held, doubt = torch.bincount(old, minlength=len(expected)), expected.clamp(max=3)
-        boost = ((held + doubt + 0.01 * self._count / len(held)) / (expected + doubt)).log()[
-            :, None
-        ]
-        new = pick((table + boost).softmax(0).nan_to_num(1.0).T, (self._count,))
-        gain = (
-            log_sum(table + boost, 0) - boost[new, 0] - log_sum(before + boost, 0) + boost[old, 0]
-        )
+        counts, doubt = torch.bincount(old, minlength=len(expected)), expected.clamp(max=3)
+        boost = ((counts + doubt + 0.01 * self._count / len(counts)) / (expected + doubt)).log()
+        onward, back = table + boost[:, None], before + boost[:, None]
+        new = pick(onward.softmax(0).nan_to_num(1.0).T, (self._count,))
+        gain = log_sum(onward, 0) - boost[new] - log_sum(back, 0) + boost[old]
         kept = (table - before).gather(0, old[None])[0]
-        same = (torch.rand(self._count) < _SAME_FINITE) & (len(held) > 1)
+        same = (torch.rand(self._count) < _SAME_FINITE) & (len(counts) > 1)
         return torch.where(same & kept.isfinite(), old, new), torch.where(same, kept, gain)
 
     def _redraw_mind(self) -> dict[str, float]:
@@ -198,25 +188,22 @@ class Mover:
         share = shares(self._count, max(value[0].numel() for value in old.drawn.values()))
         gain, offered = torch.zeros_like(now.likelihood), {}
         for name, (spell, prior) in self._priors.items():
-            offered[name], ratio = redraw(prior, old.drawn[name], share)
-            offered |= where(ratio > -torch.inf, {name: offered[name]}, {name: old.drawn[name]})
+            value, ratio = redraw(prior, old.drawn[name], share)
+            offered[name] = by_particle(ratio > -torch.inf, value, old.drawn[name])
             gain[spell] += ratio
         scores = self._score(old._replace(drawn=offered), now.table)
         gain[-1] += scores.tilt - now.tilt  # Of the spells, it reads only the last.
         accepted = accept(gain + scores.likelihood - now.likelihood)
 
-        drawn = old.drawn
-        for name, (spell, _) in self._priors.items():
-            drawn = where(accepted[spell], {name: offered[name]}, drawn)
-        self.particles = old._replace(drawn=drawn)
+        taken = {name: accepted[spell] for name, (spell, _) in self._priors.items()}
+        drawn = {name: by_particle(taken[name], offered[name], old.drawn[name]) for name in taken}
+        self.particles = old._replace(drawn=old.drawn | drawn)
         self.scores = now._replace(
             likelihood=scores.likelihood.where(accepted, now.likelihood),
             drawn=scores.drawn.where(accepted, now.drawn),
             tilt=scores.tilt.where(accepted[-1], now.tilt),
         )
-        return {
-            n: float((accepted[spell] * share).mean()) for n, (spell, _) in self._priors.items()
-        }
+        return {name: float((own * share).mean()) for name, own in taken.items()}
 
     def _score(self, particles: Particles, table: Tensor) -> Scores:
         forward = self._target.replay(particles)

@@ -10,12 +10,12 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from smtom.bdi.walks.walk import systematic
 from smtom.btom.engines.enumeration import log_density
 from smtom.btom.engines.general.forward import Forward
 from smtom.btom.engines.general.prior import MindPrior, Table
-from smtom.btom.engines.general.redraw import is_binary
+from smtom.btom.engines.general.redraw import by_particle, is_binary
 from smtom.btom.engines.scouts import SHARE, Features, Scouts
+from smtom.randomness import systematic
 
 MIND_FAMILIES = ("finite", "tails")  # The other features are of the present spell.
 UNUSUAL = "unusual belief"
@@ -33,9 +33,8 @@ class Particles(NamedTuple):
 
     def take(self, kept: Tensor) -> "Particles":
         """Those with some indices."""
-        continuous, drawn = (
-            {n: v[kept] for n, v in d.items()} for d in (self.continuous, self.drawn)
-        )
+        continuous = {name: values[kept] for name, values in self.continuous.items()}
+        drawn = {name: values[kept] for name, values in self.drawn.items()}
         return Particles(continuous, self.combination[kept], drawn)
 
     def sites(self, table: Table) -> dict[str, Tensor]:
@@ -113,10 +112,10 @@ def with_unusual(prior: TorchDistribution, value: Tensor, share: float) -> tuple
     """Draws [particle, ...] of a site with a share of scouts, and [particle] their weights."""
     if not is_binary(prior):
         return value, torch.ones(len(value), dtype=torch.float64)
-    scout = (torch.rand(len(value)) < share).reshape(-1, *[1] * (value.dim() - 1))
+    scout = torch.rand(len(value)) < share
     rates = _flattened(prior, value)
     rate = rates[torch.randint(len(rates), (len(value),)), torch.arange(len(value))]
-    value = torch.where(scout, (torch.rand(value.shape) < rate).to(value.dtype), value)
+    value = by_particle(scout, (torch.rand(value.shape) < rate).to(value.dtype), value)
     return value, 1 / (1 - share + share * _unusual(prior, value))
 
 
@@ -138,8 +137,5 @@ def _unusual(prior: TorchDistribution, value: Tensor) -> Tensor:
 
 
 def where(chosen: Tensor, new: dict[str, Tensor], old: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The new values [particle, ...] for the chosen [particle], and the old for the rest."""
-    return old | {
-        name: torch.where(chosen.reshape(-1, *[1] * (value.dim() - 1)), value, old[name])
-        for name, value in new.items()
-    }
+    """`by_particle` for each site that has new values."""
+    return old | {name: by_particle(chosen, value, old[name]) for name, value in new.items()}

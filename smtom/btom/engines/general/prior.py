@@ -13,9 +13,11 @@ from torch.nn.functional import logsigmoid, pad
 
 from smtom.bdi.conditioned import observed_mind
 from smtom.bdi.facts import Facts
+from smtom.bdi.traits import support_of_entries
 from smtom.bdi.world import World
 from smtom.btom.engines.enumeration import Enumeration, log_density
 from smtom.btom.engines.general.proposal import Scale
+from smtom.btom.engines.general.redraw import by_particle
 from smtom.errors import UnsupportedError
 
 MOST_COMBINATIONS = 50_000  # Of the finite sites' values.
@@ -156,8 +158,7 @@ class MindPrior:
             moved, log_jacobian = scale.changed(free, factor, 0.0)
             value, after = layout.from_free(moved)
             total = total + after - layout.from_free(free)[1] + log_jacobian
-            inside = after.isfinite().reshape(-1, *[1] * (value.dim() - 1))
-            values[name] = value.where(inside, continuous[name])
+            values[name] = by_particle(after.isfinite(), value, continuous[name])
         return values, total
 
 
@@ -183,15 +184,11 @@ class _Layout:
     """A bijection between one continuous site's values and real vectors."""
 
     def __init__(self, name: str, prior: TorchDistribution, example: Tensor) -> None:
-        support = prior.support
-        while isinstance(support, constraints.independent):
-            support = support.base_constraint
-        self._dtype = example.dtype
+        support, self._dtype = support_of_entries(prior), example.dtype
         # Torch's stick-breaking loses any share below 1e-16, which small concentrations give.
+        is_simplex = support is constraints.simplex
         try:
-            self._transform = (
-                None if support is constraints.simplex else biject_to(_common(support))
-            )
+            self._transform = None if is_simplex else biject_to(_common(support))
         except NotImplementedError:
             raise UnsupportedError(
                 f"The trait {name!r} has the support {support}, on which the general engine cannot "

@@ -27,6 +27,11 @@ def is_binary(prior: TorchDistribution) -> bool:
     return isinstance(prior, Independent) and isinstance(prior.base_dist, Bernoulli)
 
 
+def by_particle(chosen: Tensor, new: Tensor, old: Tensor) -> Tensor:
+    """The new values [particle, ...] for the chosen [particle], and the old for the rest."""
+    return torch.where(chosen.reshape(-1, *[1] * (new.dim() - 1)), new, old)
+
+
 def redraw(prior: TorchDistribution, value: Tensor, share: Tensor) -> tuple[Tensor, Tensor]:
     """Redraw a share [particle] of equally weighted values [particle, ...].
 
@@ -56,12 +61,9 @@ def _dirichlet(prior: Dirichlet, value: Tensor, share: Tensor) -> tuple[Tensor, 
     """A Gibbs step on the gamma variates behind a Dirichlet with pseudo-counts added."""
     alpha, logs = prior.concentration.double().expand(value.shape), value.double().log()
     # As in `Proposal`, each half of the particles is moved by a fit to the other.
-    fits = [
-        _counts(*half, alpha.amin(0)) for half in zip(alpha.chunk(2), logs.chunk(2), strict=True)
-    ]
-    counts = torch.cat(
-        [fit.expand_as(own) for fit, own in zip(fits[::-1], logs.chunk(2), strict=True)]
-    )
+    halves = logs.chunk(2)
+    fits = [_counts(*half, alpha.amin(0)) for half in zip(alpha.chunk(2), halves, strict=True)]
+    counts = torch.cat([fit.expand_as(own) for fit, own in zip(fits[::-1], halves, strict=True)])
     total = Gamma((alpha + counts).sum(1, keepdim=True), 1.0).sample()
     fresh = Gamma(alpha + counts, 1.0).sample()
     gammas = torch.where(_chosen(value.shape, share), fresh, total * value)
@@ -77,11 +79,9 @@ def _counts(alpha: Tensor, logs: Tensor, least: Tensor) -> Tensor:
     """
     # There is a row for each character. Torch's `unique` along an axis takes longer than the fit.
     key = alpha.log() @ torch.arange(1, alpha.shape[1] + 1).double().sqrt()
-    _, first, many = map(
-        torch.from_numpy, np.unique(key.numpy(), return_index=True, return_counts=True)
-    )
-    alphas = alpha[first]
-    weight, wanted, counts = many.double() / len(alpha), logs.mean(0), torch.zeros_like(least)
+    _, first, many = np.unique(key.numpy(), return_index=True, return_counts=True)
+    alphas, weight = alpha[first], torch.from_numpy(many / len(alpha))
+    wanted, counts = logs.mean(0), torch.zeros_like(least)
     for _ in range(_NEWTON_STEPS):
         own, total = alphas + counts, (alphas + counts).sum(1)
         gap = wanted - weight @ own.digamma() + weight @ total.digamma()
