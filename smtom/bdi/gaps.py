@@ -22,8 +22,7 @@ UNSEEN_START = (-1, 0)  # The gap before a path whose start was not seen.
 # For each gap, the steps of the path at which the walker was last seen, and was seen again.
 Gaps = tuple[tuple[int, int], ...]
 # From states and exits [move], a function from numbers of steps [number] to the chances
-# [number or 1, move, place]. A state is the edge just walked or, at a start, the node plus the
-# number of edges.
+# [number or 1, move, place]. States are those of `Streets.state_ends`.
 MoveChances = Callable[[np.ndarray, np.ndarray], Callable[[np.ndarray], Tensor]]
 
 _NEAREST = 200  # So many nodes around a gap count, however short it is.
@@ -174,7 +173,7 @@ def _across_gap(
     inside = _surroundings(streets, last, node)
     edges = np.flatnonzero(inside[streets.sources] & inside[streets.targets])
     states = np.union1d(edges, message.states)
-    at = np.append(streets.targets, np.arange(len(streets)))[states]
+    at = streets.state_ends[1, states]
     source, exit = np.nonzero((streets.exits[at] >= 0) & inside[streets.neighbours[at]])
     target = torch.from_numpy(states.searchsorted(streets.exits[at[source], exit]))
     of_step = chances(states[source], exit)

@@ -1,7 +1,6 @@
 """A planner for real trips, which wander, pass through their goals and may end anywhere."""
 
 from collections.abc import Callable, Sequence
-from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,7 +10,6 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from smtom.bdi.assumptions.base import parameter, shared_property
-from smtom.bdi.assumptions.counting import finished_trips, is_shared, shared_counts
 from smtom.bdi.assumptions.moments import Moment
 from smtom.bdi.assumptions.options import pick
 from smtom.bdi.assumptions.parameters import as_tensor
@@ -25,41 +23,16 @@ from smtom.bdi.assumptions.planners import (
     watched_log_chance,
 )
 from smtom.bdi.assumptions.precedents import OwnTurns, Precedents
+from smtom.bdi.assumptions.turn_counts import Decisions, TurnCounts, count_turns, renumbered
 from smtom.bdi.facts import Facts
-from smtom.bdi.gaps import Sightings, forward_log_likelihood, was_walked
+from smtom.bdi.gaps import Sightings, forward_log_likelihood
 from smtom.bdi.logs import Trips
 from smtom.bdi.logspace import normalise, safe_log
 from smtom.bdi.maps.places import Places
-from smtom.bdi.maps.streets import Streets
 from smtom.errors import SmtomError, UnsupportedError
 
 _PATIENCE = 150  # Steps, after which a walker wanders half as much. So every trip ends soon.
 _OWN = ("own_routes", "own_way_back", "own_turns")  # In the order of `OwnTurns`.
-
-
-class Steps(NamedTuple):
-    """Decisions along some paths, one at each node.
-
-    Attributes:
-        state: [step] the edge by which the node was reached; at a start, the node plus the number
-            of edges.
-        number: [step] how many steps came before it in its trip.
-        option: [step] the place in `streets.exits` of the edge taken; one past the last for a stop.
-    """
-
-    state: np.ndarray
-    number: np.ndarray
-    option: np.ndarray
-
-    @classmethod
-    def along(cls, streets: Streets, paths: Sequence[np.ndarray]) -> "Steps":
-        """Those of paths that follow edges, and stop at their last nodes."""
-        nodes = np.concatenate(paths)
-        number = np.concatenate([np.arange(len(path)) for path in paths])
-        edges = streets.edges(nodes)
-        state = np.where(number > 0, np.append(0, edges), len(streets.lengths) + nodes)
-        exits = np.append(edges - streets.graph.indptr[nodes[:-1]], 0)
-        return cls(state, number, np.where(np.roll(number, -1) > 0, exits, streets.exits.shape[1]))
 
 
 class Junctions(NamedTuple):
@@ -224,7 +197,7 @@ class LearnedRoutes(Planner):
     ) -> Junctions:
         """What walkers [step] face in states [step], with goals [step or 1, goal]."""
         places, streets = self.places, self.places.streets
-        before, node = self._ends[:, state]
+        before, node = streets.state_ends[:, state]
         exits, ends = streets.exits[node], streets.neighbours[node]
         came, goes = streets.metres[node] - streets.metres[before], streets.metres[ends]
         goes = goes - streets.metres[node, None]
@@ -238,17 +211,14 @@ class LearnedRoutes(Planner):
         detour = onward - np.where(usable.any(-1), onward.min(-1), 0.0)[..., None]
         detour[~usable | (inside | aimless)[..., None]] = 0.0
 
-        used, turned, keys, towards = self._tables
-        wanted = state[:, None] * len(places) + goals
-        row = keys.searchsorted(wanted)
         return Junctions(
             number=torch.from_numpy(number),
             real=torch.from_numpy(exits >= 0),
             ahead=torch.from_numpy((came[:, None] * goes).sum(-1) / sizes.clip(min=1e-9)),
             back=torch.from_numpy(ends == before[:, None]),
-            used=torch.from_numpy(used[node]),
-            turned=torch.from_numpy(turned[state]),
-            towards=torch.from_numpy(towards[np.where(keys[row] == wanted, row, -1)]),
+            used=torch.from_numpy(self._counts.used[node]),
+            turned=torch.from_numpy(self._counts.turned[state]),
+            towards=torch.from_numpy(self._counts.towards(state, goals)),
             usable=torch.from_numpy(usable),
             detour=torch.from_numpy(detour),
             within=torch.from_numpy(inside & (number[:, None] > 0)),
@@ -256,24 +226,15 @@ class LearnedRoutes(Planner):
             own=None if precedents is None else precedents.turns(walker, before, node, goals),
         )
 
-    @shared_property
-    def _ends(self) -> np.ndarray:
-        """[2, state] the node before, and the present one. At a start they are the same."""
-        streets = self.places.streets
-        starts = np.arange(len(streets))
-        return np.stack([np.append(streets.sources, starts), np.append(streets.targets, starts)])
-
     def _precedents(
         self, facts: Facts, walkers: int, routes: Sequence[np.ndarray] = ()
     ) -> Precedents | None:
         """Those of some walkers, at the nodes of some routes or else anywhere."""
         if "trail" not in facts:
             return None
-        wanted = (
-            np.bincount(np.concatenate(routes), minlength=len(self.places.streets)) > 0
-            if routes
-            else None
-        )
+        wanted = None
+        if routes:
+            wanted = np.bincount(np.concatenate(routes), minlength=len(self.places.streets)) > 0
         return Precedents(self.places, facts["trail"].expand(walkers, -1).numpy(), wanted)
 
     def reachable(self) -> np.ndarray:
@@ -304,8 +265,7 @@ class LearnedRoutes(Planner):
     def route_scorer(
         self, routes: Sequence[np.ndarray], goals: np.ndarray, facts: Facts = NO_FACTS
     ) -> Scorer:
-        state, number, option = Steps.along(self.places.streets, routes)
-        trip = np.cumsum(number == 0) - 1
+        trip, state, number, option = Decisions.along(self.places.streets, routes)
         precedents = self._precedents(facts, len(routes), routes)
         at = self.junctions(state, number, goals[trip, None], precedents, trip)
 
@@ -316,11 +276,9 @@ class LearnedRoutes(Planner):
         return log_probs
 
     def step_scorer(self, routes: Sequence[np.ndarray], facts: Facts = NO_FACTS) -> Scorer:
-        state, number, option = Steps.along(self.places.streets, routes)
-        trip, goals = np.cumsum(number == 0) - 1, np.arange(len(self.places))[None]
-        at = self.junctions(
-            state, number, goals, self._precedents(facts, len(routes), routes), trip
-        )
+        trip, state, number, option = Decisions.along(self.places.streets, routes)
+        precedents = self._precedents(facts, len(routes), routes)
+        at = self.junctions(state, number, np.arange(len(self.places))[None], precedents, trip)
         taken = self._moves(at).taken(option)
         return lambda planner: planner._log_chances(taken)
 
@@ -369,81 +327,31 @@ class LearnedRoutes(Planner):
         streets, allowed = self.places.streets, self.allowed[int(sightings.nodes[0])]
         return forward_log_likelihood(streets, sightings, allowed, chances, ages=True) + watched
 
-    # Counts are words "state.option:trips", in the terms of `Steps`.
-
     def counted(self, log: Sequence[Trips]) -> Self:
         """A copy with the counts of a log's finished trips, as far as they were seen."""
-        paths = [path for trips in log for path in compress(trips.paths, trips.goals >= 0)]
-        gaps = [trips.gaps_of(trip) for trips in log for trip in np.flatnonzero(trips.goals >= 0)]
-        if not paths:
-            return self.replace(counts={}, other_counts="", counted_on=self._digest)
-        state, number, option = Steps.along(self.places.streets, paths)
-        agent, _, goal = (column[np.cumsum(number == 0) - 1] for column in finished_trips(log))
-        seen = np.concatenate([*map(was_walked, map(len, paths), gaps)])
-        keys, agent = np.column_stack([goal, state, option])[seen], agent[seen]
-        turns, trips = shared_counts(keys, agent)
-        counts = {}
-        for place in np.unique(turns[:, 0]):
-            own = turns[:, 0] == place
-            counts[self.places.ids[place]] = _words(turns[own, 1:], trips[own])
-        rare = ~is_shared(keys, agent)
-        others = _words(*shared_counts(keys[rare, 1:], agent[rare]))
-        return self.replace(counts=counts, other_counts=others, counted_on=self._digest)
+        counts, others = count_turns(log, self.places)
+        return self.replace(counts=counts, other_counts=others, counted_on=_digest(self.places))
 
     def on_fewer_streets(self, places: Places) -> Self:
         """A copy for the same places, on the map without some edges. Their counts are dropped."""
         old, new = self.places.streets, places.streets
-        edges = new.edges(np.column_stack([old.sources, old.targets]))[:, 0]
-        states = np.append(edges, len(new.lengths) + np.arange(len(new)))
-        options = np.where(edges >= 0, edges - new.graph.indptr[old.sources], -1)
-
-        def renumbered(words: str) -> str:
-            state, option, trips = _numbers(words).T
-            stops = option == old.exits.shape[1]
-            edge = old.exits[self._ends[1, state], np.where(stops, 0, option)]
-            turns = np.column_stack(
-                [states[state], np.where(stops, new.exits.shape[1], options[edge])]
-            )
-            kept = (turns >= 0).all(1)
-            return _words(turns[kept], trips[kept])
-
-        counts = {name: renumbered(words) for name, words in self.counts.items()}
-        others, digest = renumbered(self.other_counts), _digest(places)
-        return self.replace(counts=counts, other_counts=others, counted_on=digest)
+        counts = {name: renumbered(words, old, new) for name, words in self.counts.items()}
+        others = renumbered(self.other_counts, old, new)
+        return self.replace(counts=counts, other_counts=others, counted_on=_digest(places))
 
     @shared_property
-    def _digest(self) -> str:
-        return _digest(self.places)
-
-    @shared_property
-    def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Trips by [node, exit] and [state, exit]; and rising keys, with theirs [key, option].
-
-        A key stands for a state and a goal. The last is larger than any, and has no trips.
-        """
-        places, streets = self.places, self.places.streets
-        numbers = [_numbers(text) for text in (*self.counts.values(), self.other_counts)]
-        goal = np.repeat([*map(places.index, self.counts), -1], [len(own) for own in numbers])
-        state, option, trips = np.concatenate(numbers).T
-        states, width = len(streets.lengths) + len(streets), streets.exits.shape[1]
-        turned, used = np.zeros((states, width + 1)), np.zeros((len(streets), width + 1))
-        np.add.at(turned, (state, option), trips)
-        np.add.at(used, self._ends[1], turned)
-        state, option, trips, goal = (column[goal >= 0] for column in (state, option, trips, goal))
-        keys, row = np.unique(state * len(places) + goal, return_inverse=True)
-        towards = np.zeros((len(keys) + 1, width + 1))
-        towards[row, option] = trips
-        return used[:, :-1], turned[:, :-1], np.append(keys, states * len(places)), towards
+    def _counts(self) -> TurnCounts:
+        return TurnCounts(self.counts, self.other_counts, self.places)
 
     def check(self) -> None:
         super().check()
         if not (self.counts or self.other_counts):
             return
         mend = "Remove `counts` and `other_counts`, and fit again."
-        if self.counted_on != self._digest:
+        if self.counted_on != _digest(self.places):
             raise SmtomError(f"The routes were counted on another map, or for other places. {mend}")
         try:
-            _ = self._tables
+            _ = self._counts
         except (ValueError, IndexError, OverflowError):
             raise SmtomError(f"The counts of routes are not as `fit` wrote them. {mend}") from None
 
@@ -455,13 +363,3 @@ def _digest(places: Places) -> str:
 def _patience(number: Tensor) -> Tensor:
     """The share of `wander` that is left after some numbers of steps."""
     return 1 / (1 + (number.double() / _PATIENCE) ** 4)
-
-
-def _words(turns: np.ndarray, trips: np.ndarray) -> str:
-    """The counts [turn] of states and options [turn, 2], as text."""
-    return " ".join(map("{}.{}:{:.0f}".format, *turns.T.tolist(), trips.tolist()))
-
-
-def _numbers(words: str) -> np.ndarray:
-    """[turn, 3] the inverse of `_words`."""
-    return np.array(words.replace(".", " ").replace(":", " ").split(), int).reshape(-1, 3)

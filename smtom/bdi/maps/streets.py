@@ -196,6 +196,16 @@ class Streets:
         return np.where(self.exits >= 0, self.targets[self.exits], -1).astype(np.int64)
 
     @cached_property
+    def state_ends(self) -> np.ndarray:
+        """[2, state] the node before, and the present one, for each state of a walker.
+
+        A state is the edge just walked or, at a start, the node plus the number of edges. Both ends
+        of a start are its node.
+        """
+        starts = np.arange(len(self))
+        return np.stack([np.append(self.sources, starts), np.append(self.targets, starts)])
+
+    @cached_property
     def two_way(self) -> bool:
         """Whether every edge has one that leads back."""
         return bool((self.edges(np.column_stack([self.targets, self.sources])) >= 0).all())
