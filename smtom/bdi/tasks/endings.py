@@ -6,15 +6,15 @@ from scipy.sparse import coo_array, eye_array, sparray
 from scipy.sparse.linalg import splu
 from torch import Tensor
 
-from smtom.bdi.tasks.forward import Forward, shares
+from smtom.bdi.tasks.forward import TrellisPass, shares
 from smtom.bdi.tasks.memo import distinct
-from smtom.bdi.tasks.plan import Plan, batches
+from smtom.bdi.tasks.plan import RationalPlan, batches
 from smtom.bdi.tasks.table import STOP
 
 _LEAK = 1e-13  # At each step. An agent who would wander for longer than its inverse never arrives.
 
 
-def expected_goal(forward: Forward, step: int, truth: Tensor, weight: Tensor) -> Tensor:
+def expected_goal(forward: TrellisPass, step: int, truth: Tensor, weight: Tensor) -> Tensor:
     """[..., goal] the chance of ending at each goal after a step, times each mind's weight [...].
 
     What they lack of one is the chance of not arriving.
@@ -44,14 +44,16 @@ def expected_goal(forward: Forward, step: int, truth: Tensor, weight: Tensor) ->
             some = own[batch]
 
             def solve(new: np.ndarray, some: np.ndarray = some, true: int = true) -> np.ndarray:
-                return Chain(plan.of_some(shape, first[some[new]]), len(new), true).endings()
+                return AbsorbingChain(
+                    plan.of_some(shape, first[some[new]]), len(new), true
+                ).endings()
 
             label = "endings", plan.graph, plan.aims
             endings[some] = plan.agent.memo(label, rows[some], solve)[:, :, at]
     return torch.einsum("...ar,...arg->...g", acting, torch.from_numpy(endings[which]))
 
 
-class Chain:
+class AbsorbingChain:
     """The steps of some minds in one true world. A state is [mind, aim, node], flattened.
 
     Attributes:
@@ -60,7 +62,7 @@ class Chain:
         switching: [state, state] from there to before the next action.
     """
 
-    def __init__(self, plan: Plan, minds: int, world: int) -> None:
+    def __init__(self, plan: RationalPlan, minds: int, world: int) -> None:
         graph, aims = plan.graph, plan.aims
         self._plan, self.nodes = plan, np.flatnonzero(graph.likelihood[:, world])
         self.shape = minds, len(aims), len(self.nodes)

@@ -11,7 +11,7 @@ from torch import Tensor
 from smtom.bdi.assumptions.planners import LONGEST_ROUTE
 from smtom.bdi.logspace import log_sum, log_sum_by, safe_log
 from smtom.bdi.tasks.graph import Graph
-from smtom.bdi.tasks.plan import Plan
+from smtom.bdi.tasks.plan import RationalPlan
 from smtom.bdi.tasks.table import GIVE_UP, STOP
 from smtom.errors import UnsupportedError
 
@@ -118,22 +118,22 @@ class Trellis:
         return sum(len(nodes) > 0 for nodes in self.nodes)
 
 
-class Forward:
+class TrellisPass:
     """A trellis weighed by the plan of some minds [...].
 
     The true world only enters at the end: in world w, the chance of the clues so far and of an aim
     and a node is exp(message) × the node's likelihood of w.
     """
 
-    def __init__(self, plan: Plan, trellis: Trellis, *, chooses: bool = True) -> None:
+    def __init__(self, plan: RationalPlan, trellis: Trellis, *, chooses: bool = True) -> None:
         self.plan, self.trellis, self._graph, self._chooses = plan, trellis, plan.graph, chooses
 
-    def without_choices(self, steps: int) -> "Forward":
+    def without_choices(self, steps: int) -> "TrellisPass":
         """The same over some first steps, if they were no evidence of what the agent prefers."""
         nodes, layers = self.trellis.nodes[: steps + 1], self.trellis.layers[:steps]
         if any(layer.gap for layer in layers):
             raise UnsupportedError("This needs every step of the path, and it has a gap.")
-        return Forward(self.plan, Trellis(nodes, layers, self.trellis.first), chooses=False)
+        return TrellisPass(self.plan, Trellis(nodes, layers, self.trellis.first), chooses=False)
 
     @cached_property
     def _log_policy(self) -> tuple[np.ndarray, Tensor]:

@@ -22,7 +22,7 @@ _SMALL, _MOST_KEPT = 60_000, 200  # Numbers in some minds' whole policies, and s
 _FURTHER = 100  # The most steps that persistence adds to a search.
 
 
-class Plan:
+class RationalPlan:
     """A `Rational` policy on a graph, for minds [...]. Its numbers come from the facts if there."""
 
     def __init__(self, agent: Rational, graph: Graph, facts: Facts) -> None:
@@ -219,7 +219,7 @@ class Plan:
         """How many numbers it takes to compute one mind's whole policy."""
         return self.graph.action.size * len(self.aims) * max(len(self._depths[0]), 1)
 
-    def of_some(self, shape: tuple[int, ...], index: np.ndarray) -> "Plan":
+    def of_some(self, shape: tuple[int, ...], index: np.ndarray) -> "RationalPlan":
         """That of the minds at flat positions [mind] of the leading axes, broadcast to a shape."""
         names = {"desire", "belief", "noticed", *self.numbers}
         facts = self.facts.only(names).map(lambda value, _: value.detach())
@@ -227,7 +227,7 @@ class Plan:
             facts = facts.only(names - {"desire"})
         if not self.table.has_world_axis:
             facts = facts.only(set(facts) - {"belief", "noticed"})
-        plan = Plan(self.agent, self.graph, facts.take(shape, index))
+        plan = RationalPlan(self.agent, self.graph, facts.take(shape, index))
         plan.aims = self.aims
         return plan
 

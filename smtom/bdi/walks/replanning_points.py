@@ -89,7 +89,7 @@ class ReplanningPoints:
 
     def after(self, seen: int) -> ForwardMessage:
         """How the first nodes may have been walked, by an agent who may go on."""
-        logs = self._held(seen)
+        logs = self._log_ongoing(seen)
         if self.turns[len(logs) - 1].step < seen - 1:
             ongoing, scale = _rescaled(logs)
             return ForwardMessage(ongoing, None, scale)
@@ -101,13 +101,13 @@ class ReplanningPoints:
         """How the whole path may have been walked, by an agent who ends it at a place."""
         places = self._world.places
         ends = (np.arange(len(places)) == goal) & (places.at_node[self._path[-1]] == goal)
-        logs = self._held(len(self._path))
+        logs = self._log_ongoing(len(self._path))
         ongoing, scale = _rescaled(
             [torch.where(torch.from_numpy(ends), g, -torch.inf) for g in logs]
         )
         return ForwardMessage(ongoing, None, scale)
 
-    def _held(self, seen: int) -> list[Tensor]:
+    def _log_ongoing(self, seen: int) -> list[Tensor]:
         leg = next(leg for leg in reversed(self._legs) if leg.step < seen)
         return [log + leg.walked[..., seen - 1 - leg.step] for log in leg.kept]
 

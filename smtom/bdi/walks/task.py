@@ -13,10 +13,10 @@ from smtom.bdi.assumptions.planners import LONGEST_ROUTE
 from smtom.bdi.facts import Facts
 from smtom.bdi.gaps import Gaps, Sightings, was_seen
 from smtom.bdi.tasks.endings import expected_goal
-from smtom.bdi.tasks.forward import Clue, Forward, Trellis
+from smtom.bdi.tasks.forward import Clue, Trellis, TrellisPass
 from smtom.bdi.tasks.graph import knowledge_graph
 from smtom.bdi.tasks.memo import distinct
-from smtom.bdi.tasks.plan import Plan, batches
+from smtom.bdi.tasks.plan import RationalPlan, batches
 from smtom.bdi.tasks.rational import Rational
 from smtom.bdi.tasks.table import STOP
 from smtom.bdi.walks.walk import Steps, Walk, Walkers
@@ -30,28 +30,30 @@ class TaskWalk(Walk):
     gaps: Gaps = ()  # Those of the path that it is asked about.
 
     @cached_property
-    def plan(self) -> Plan:
+    def plan(self) -> RationalPlan:
         """What these minds would do."""
         agent = self.world.policy
         assert isinstance(agent, Rational)
         graph = knowledge_graph(agent.table, self.facts["start"].unique().tolist())
-        return Plan(agent, graph, self.facts)
+        return RationalPlan(agent, graph, self.facts)
 
     @cached_property
     def truth(self) -> Tensor:
         """[..., world] one for the true world."""
         return self.plan.table.as_worlds(self.facts["truth"])
 
-    def forward(self, start: int | None, clues: list[Clue], view: Tensor | None = None) -> Forward:
+    def forward(
+        self, start: int | None, clues: list[Clue], view: Tensor | None = None
+    ) -> TrellisPass:
         """The forward algorithm over what is seen of a trip from a state.
 
         With a `view` [world], the observer also sees all that the agent would in that world.
         """
         shown = self.truth if view is None else view
         worlds = shown.reshape(-1, shown.shape[-1]).any(0).numpy()
-        return Forward(self.plan, Trellis.of(self.plan.graph, start, clues, worlds))
+        return TrellisPass(self.plan, Trellis.of(self.plan.graph, start, clues, worlds))
 
-    def _along(self, path: np.ndarray, *, stops: bool = False) -> Forward:
+    def _along(self, path: np.ndarray, *, stops: bool = False) -> TrellisPass:
         if (key := (path.astype(int).tobytes(), stops)) not in self._forwards:
             states, after_gap = Sightings.of(path, self.gaps)
             pairs = zip(states[1:].tolist(), after_gap[1:].tolist(), strict=True)
@@ -64,7 +66,7 @@ class TaskWalk(Walk):
         return (was_seen(len(path), self.gaps).cumsum()[seen - 1] - 1).tolist()
 
     @cached_property
-    def _forwards(self) -> dict[tuple[bytes, bool], Forward]:
+    def _forwards(self) -> dict[tuple[bytes, bool], TrellisPass]:
         return {}
 
     def _log_prob_complete(self, path: np.ndarray, goal: int) -> Tensor:
@@ -202,7 +204,7 @@ class TaskWalk(Walk):
     def _simulate(self, walkers: Walkers) -> tuple[np.ndarray, Steps]:
         everyone = np.arange(len(walkers.node))
         facts = walkers.facts(everyone, ["truth", *self.plan.agent.keywords])
-        plan = Plan(self.plan.agent, self.plan.graph, facts)
+        plan = RationalPlan(self.plan.agent, self.plan.graph, facts)
         _, first, which = distinct(plan.description)
         which, parts = np.broadcast_to(which, everyone.shape), []
         for minds in batches(len(first), plan.policy_size):
@@ -217,7 +219,7 @@ class TaskWalk(Walk):
 
 
 def _steps(
-    plan: Plan, walkers: Walkers, rows: np.ndarray, policies: np.ndarray, mind: np.ndarray
+    plan: RationalPlan, walkers: Walkers, rows: np.ndarray, policies: np.ndarray, mind: np.ndarray
 ) -> Steps:
     """Let some walkers act to the end, by policies [mind, aim, node, slot] and mind [walker]."""
     graph, aims, count = plan.graph, plan.aims, len(walkers.node)

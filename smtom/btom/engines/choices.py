@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from smtom.bdi.assumptions.logit.odds import Odds, Table, Tastes
+from smtom.bdi.assumptions.logit.odds import FeatureTable, Odds, Tastes
 from smtom.bdi.assumptions.logit.rule import Logit
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
@@ -41,7 +41,7 @@ class Block(NamedTuple):
     number: Tensor
     goal: Tensor
     facts: Facts
-    table: Table | None
+    table: FeatureTable | None
 
 
 class DenseOdds:
@@ -166,15 +166,15 @@ def blocks(
     rule = _tabulated_rule(world)
     width = 256 if rule and rule.geography.has_zones else len(world.places)
     size = int(np.clip(_BLOCK_CELLS // (width * int(world.mind_count)), 1, _BLOCK_TRIPS))
-    chosen, pieces, held = None if rows is None else iter(rows), [], 0
+    chosen, pieces, filled = None if rows is None else iter(rows), [], 0
     for agent, trips in enumerate(log):
         left = np.arange(len(trips)) if chosen is None else next(chosen)
         while len(left):
-            own, left = left[: size - held], left[size - held :]
+            own, left = left[: size - filled], left[size - filled :]
             pieces.append((agent, trips, own))
-            if (held := held + len(own)) == size:
+            if (filled := filled + len(own)) == size:
                 yield _block(world, pieces)
-                pieces, held = [], 0
+                pieces, filled = [], 0
     if pieces:
         yield _block(world, pieces)
 

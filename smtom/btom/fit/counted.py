@@ -58,16 +58,16 @@ def split_in_time(log: Sequence[Trips]) -> tuple[list[Trips], list[Scored]]:
     An agent with a few trips has the right share in each part on average. A fifth of the agents are
     not counted at all, so that the parameters also suit people who have made few trips.
     """
-    earlier, later, held = [], [], 0
+    earlier, later, predicted = [], [], 0
     for number, trips in enumerate(log):
         rounding, chance = stream("later", trips.agent).random(2)
         is_newcomer = chance < 1 / _FOLDS if len(log) >= _MANY else number % _FOLDS == _FOLDS - 2
         first = 0 if is_newcomer and len(trips) > 1 else int((1 - _LATER) * len(trips) + rounding)
         if first:
             earlier.append(trips.select(np.arange(first)) if first < len(trips) else trips)
-        if first < len(trips) and held < _MOST_LATER:
+        if first < len(trips) and predicted < _MOST_LATER:
             later.append(Scored(trips, first))
-            held += len(trips) - first
+            predicted += len(trips) - first
     return earlier, later
 
 

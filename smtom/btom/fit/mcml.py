@@ -20,7 +20,7 @@ from smtom.btom.fit import climbing
 from smtom.btom.fit.coordinates import At, Coordinates, Estimate
 from smtom.btom.fit.derivatives import derivative
 from smtom.btom.fit.draws import Surface
-from smtom.btom.fit.samplers import Draws, Sampler
+from smtom.btom.fit.samplers import RoundDraws, Sampler
 from smtom.btom.priors import Priors, visit_counts
 from smtom.errors import UnsupportedError, warn
 from smtom.randomness import stream
@@ -114,7 +114,7 @@ class Rounds:
             "another --engine."
         )
 
-    def _draw(self, at: At, key: str, *, skip: bool, times: int = 1) -> Draws:
+    def _draw(self, at: At, key: str, *, skip: bool, times: int = 1) -> RoundDraws:
         times = max(times, LAST_ROUND) if self.sampler.keeps_draws else times
         draws = min(times * self.draws, self.most_draws)
         return self.sampler(at, draws, f"{self.seed} {key}", skip=skip)
@@ -122,7 +122,7 @@ class Rounds:
     def _shown(self, rounds: Sequence[float]) -> tqdm:
         return tqdm(iter(rounds), "fit", leave=False, disable=not self.progress, delay=2)
 
-    def _checked(self, estimate: Estimate, draws: Draws, rough: bool) -> Estimate:
+    def _checked(self, estimate: Estimate, draws: RoundDraws, rough: bool) -> Estimate:
         if draws.impossible and not rough:
             message = f"Left out {len(draws.impossible):,} agents whose trips no mind would make."
             warn(message)
@@ -216,7 +216,7 @@ def _uncertainty(surface: Surface) -> tuple[Tensor, Tensor]:
     return covariance, torch.atleast_2d(steps.T.cov()) / _PARTS
 
 
-def _is_thin(draws: Draws, at: At) -> bool:
+def _is_thin(draws: RoundDraws, at: At) -> bool:
     """Whether so many agents have so few draws that count, that the estimates would be biased."""
     thin = sum(part.effective(at.priors) < _FEW_DRAWS for part in draws.own)
     return thin > 0.1 * len(draws.own)

@@ -24,7 +24,7 @@ from smtom.workers import Workers
 _SHARED = 8  # Times the draws, for the set that all agents of one trip share.
 
 
-class Draws(NamedTuple):
+class RoundDraws(NamedTuple):
     """One round's draws.
 
     Attributes:
@@ -62,9 +62,9 @@ class Sampler(ABC):
         self.log, self._folds, self._given, self.workers = list(log), folds, given, workers
 
     @abstractmethod
-    def _draw(self, at: At, draws: int, key: str) -> Draws: ...
+    def _draw(self, at: At, draws: int, key: str) -> RoundDraws: ...
 
-    def __call__(self, at: At, draws: int, key: str, *, skip: bool) -> Draws:
+    def __call__(self, at: At, draws: int, key: str, *, skip: bool) -> RoundDraws:
         """Without `skip`, an impossible agent is an error."""
         found = self._draw(at, draws, key)
         if found.impossible and (not skip or len(found.impossible) == len(self.log)):
@@ -92,7 +92,7 @@ class TiltedSampler(Sampler):
 
     _counts: Sequence[Tensor] = ()
 
-    def _draw(self, at: At, draws: int, key: str) -> Draws:
+    def _draw(self, at: At, draws: int, key: str) -> RoundDraws:
         world = at.world()
         single = np.array([shares_draws(world, trips) for trips in self.log])
         folds, log = list(compress(self._folds, ~single)), list(compress(self.log, ~single))
@@ -115,15 +115,15 @@ class ProgramSampler(Sampler):
     keeps_draws = True
     _parts: Sequence[Part | None] = ()
 
-    def _draw(self, at: At, draws: int, key: str) -> Draws:
+    def _draw(self, at: At, draws: int, key: str) -> RoundDraws:
         tasks = zip(self._folds, self.log, self._parts or [None] * len(self.log), strict=True)
         self._parts = list(self.workers.map(partial(program_draws, at, draws, key), tasks))
         return _sorted(self.log, self._parts)
 
 
-def _sorted(log: Sequence[Trips], parts: Sequence[Part | None]) -> Draws:
+def _sorted(log: Sequence[Trips], parts: Sequence[Part | None]) -> RoundDraws:
     impossible = [trips for trips, part in zip(log, parts, strict=True) if part is None]
-    return Draws([part for part in parts if part is not None], [], impossible)
+    return RoundDraws([part for part in parts if part is not None], [], impossible)
 
 
 def _given(batch: Batch, at: At) -> Tensor:

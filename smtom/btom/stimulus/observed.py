@@ -14,7 +14,7 @@ from smtom.bdi.facts import Facts
 from smtom.bdi.logspace import log_sum
 from smtom.bdi.tasks.beliefs import WorldBeliefs
 from smtom.bdi.tasks.endings import expected_goal
-from smtom.bdi.tasks.forward import Forward
+from smtom.bdi.tasks.forward import TrellisPass
 from smtom.bdi.tasks.memo import distinct
 from smtom.bdi.walks.task import TaskWalk
 from smtom.btom.stimulus.mind import Mind
@@ -66,7 +66,7 @@ class Observed:
     """
 
     def __init__(
-        self, minds: Hypotheses, walk: TaskWalk, forward: Forward, *, shares_view: bool
+        self, minds: Hypotheses, walk: TaskWalk, forward: TrellisPass, *, shares_view: bool
     ) -> None:
         self._minds, self._walk, self._forward = minds, walk, forward
         self._table, self._aims = walk.plan.table, walk.plan.aims

@@ -17,7 +17,7 @@ from torch import Tensor
 _RUNNERS_UP = 512  # Places that may be among a trip's likeliest though it does not list them.
 
 
-class Table(NamedTuple):
+class FeatureTable(NamedTuple):
     """The features of some trips. None depends on a parameter.
 
     Attributes:
@@ -39,8 +39,8 @@ class Tastes:
     """The coefficients of some minds, and what follows from them alone.
 
     Args:
-        listed: [feature, mind] the coefficients of `Table.listed`.
-        zones: [feature, mind] those of `Table.zones`.
+        listed: [feature, mind] the coefficients of `FeatureTable.listed`.
+        zones: [feature, mind] those of `FeatureTable.zones`.
         own: [place, mind] the utility of each place's own attributes; −inf for a closed one.
         nesting: λ.
         nest: [place].
@@ -90,7 +90,7 @@ class Tastes:
 class Odds:
     """The chances that some minds give the places, on some trips."""
 
-    def __init__(self, table: Table, tastes: Tastes) -> None:
+    def __init__(self, table: FeatureTable, tastes: Tastes) -> None:
         self._table, self._tastes = table, tastes
         trip, place, trips = table.trip, table.place, len(table.zones)
         offset = _over(table.offset.masked_fill(~tastes.is_open[place], -torch.inf), tastes.nesting)

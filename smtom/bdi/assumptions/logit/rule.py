@@ -16,7 +16,7 @@ from smtom.bdi.assumptions.logit.crowd import Crowd, count_agents
 from smtom.bdi.assumptions.logit.features import FEATURES, POPULARITY
 from smtom.bdi.assumptions.logit.geography import Geography
 from smtom.bdi.assumptions.logit.menu import Menu
-from smtom.bdi.assumptions.logit.odds import Table, Tastes, nested_weights
+from smtom.bdi.assumptions.logit.odds import FeatureTable, Tastes, nested_weights
 from smtom.bdi.assumptions.options import Options
 from smtom.bdi.assumptions.parameters import as_tensor
 from smtom.bdi.facts import Earlier
@@ -200,7 +200,7 @@ class Logit(ChoiceRule):
         known = ((n, FEATURES.get(name)) for n, name in enumerate(self.coefficients))
         return {n: one.zones for n, one in known if one and one.zones and self.geography.has_zones}
 
-    def table(self, situation: Mapping[str, Any]) -> tuple[Table, tuple[int, ...]]:
+    def table(self, situation: Mapping[str, Any]) -> tuple[FeatureTable, tuple[int, ...]]:
         """The features of the trips with some facts, and the shape along which those are counted.
 
         A place that cannot be reached, or in which the trip starts on a map, is ruled out.
@@ -226,9 +226,9 @@ class Logit(ChoiceRule):
             own, metres = places.own_place[start], places.distance[start, menu.place]
             offset[(own == menu.place) | np.isinf(metres)] = -np.inf
         parts = menu.trip, menu.place, listed.T, by_zone, offset
-        return Table(*map(torch.from_numpy, parts)), menu.shape
+        return FeatureTable(*map(torch.from_numpy, parts)), menu.shape
 
-    def with_network(self, table: Table) -> Table:
+    def with_network(self, table: FeatureTable) -> FeatureTable:
         """A table whose offsets include what the MLP makes of each entry's features."""
         if self.network is None:
             return table

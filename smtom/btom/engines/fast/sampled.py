@@ -83,7 +83,7 @@ class SampledBeliefs:
         log_weight += log_prior(self._world, first) - log_chance(rate, first)
         log_weight = log_weight.reshape(self._count, -1)
         self.log_share = log_weight - log_sum(log_weight, 0).nan_to_num(neginf=0.0)
-        self.vectors = spell.last_held(first).reshape(self._candidates.shape)
+        self.vectors = spell.before_last(first).reshape(self._candidates.shape)
         self._due = self._opened + _GROWTH * (trip - self._opened) + _WAIT
 
     def condition(self, trips: Trips, count: int, power: float = 1.0) -> None:
@@ -92,7 +92,7 @@ class SampledBeliefs:
 
     def look_again(self) -> None:
         """Bring `vectors` up to date, after a move within the last of those trips."""
-        self.vectors = self._spells.last_held(self._first)[None]
+        self.vectors = self._spells.before_last(self._first)[None]
 
     def evaluate(self, desire: Tensor) -> tuple[Tensor, Tensor]:
         """The log-likelihood [particle] of the trips, and `log_share` after them."""
@@ -123,7 +123,7 @@ class SampledBeliefs:
 
     def sample(self, desire: Tensor) -> Tensor:
         """[trip, particle, thing] beliefs given all the trips."""
-        return self._spells.held(self._first)
+        return self._spells.before_each(self._first)
 
     def by_spell(self, desire: Tensor, first: Tensor) -> Tensor:
         """[spell, particle] the log-likelihood under each spell's first beliefs."""

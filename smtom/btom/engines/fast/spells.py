@@ -38,22 +38,23 @@ class Spells:
             return self._visits.under_own(desire, first)
         size = max(1, _CHUNK // (len(self._indices) * first.shape[-1]))
         parts = zip(desire.split(size), first.split(size, 1), strict=True)
-        by_trip = torch.cat([self._visits.under_own(d, self.held(f)) for d, f in parts], 1)
+        each = [self._visits.under_own(own, self.before_each(begun)) for own, begun in parts]
+        by_trip = torch.cat(each, 1)
         return by_trip.new_zeros(first.shape[:2]).index_add(0, self._spell, by_trip)
 
-    def held(self, first: Tensor) -> Tensor:
+    def before_each(self, first: Tensor) -> Tensor:
         """[trip, particle, thing] the belief before each trip."""
         if not self._world.beliefs.learns:
             return first[self._spell]
-        held: list[Tensor] = []
+        beliefs: list[Tensor] = []
         for trip, spell in zip(self._indices, self._spell, strict=True):
             if self._trips.opens[trip]:
-                held.append(first[spell])
+                beliefs.append(first[spell])
             else:
-                held.append(after(self._world, held[-1], self._trips.paths[trip - 1]).bool())
-        return torch.stack(held)
+                beliefs.append(after(self._world, beliefs[-1], self._trips.paths[trip - 1]).bool())
+        return torch.stack(beliefs)
 
-    def last_held(self, first: Tensor) -> Tensor:
+    def before_last(self, first: Tensor) -> Tensor:
         """[particle, thing] the belief before the last trip."""
         belief = first[-1].double()
         if self._world.beliefs.learns:

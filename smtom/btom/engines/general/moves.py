@@ -12,7 +12,7 @@ from smtom.bdi.logspace import log_sum
 from smtom.btom.engines.chain import accept
 from smtom.btom.engines.general.forward import Forward
 from smtom.btom.engines.general.particles import Particles, where
-from smtom.btom.engines.general.prior import MindPrior, Table
+from smtom.btom.engines.general.prior import MindPrior, PriorTable
 from smtom.btom.engines.general.proposal import Proposal, RandomWalk
 from smtom.btom.engines.general.redraw import by_particle, redraw, shares
 from smtom.btom.engines.tempering import STUCK, most_moves
@@ -31,7 +31,7 @@ class Target(NamedTuple):
     """The density that the particles are moved under."""
 
     prior: MindPrior
-    table: Table
+    table: PriorTable
     replay: Callable[[Particles], Forward]  # The pass over the observed trips.
     tilt: Callable[[Particles, Forward], Tensor]  # [particle]
 

@@ -12,7 +12,7 @@ from torch.nn.functional import one_hot
 
 from smtom.btom.engines.enumeration import log_density
 from smtom.btom.engines.general.forward import Forward
-from smtom.btom.engines.general.prior import MindPrior, Table
+from smtom.btom.engines.general.prior import MindPrior, PriorTable
 from smtom.btom.engines.general.redraw import by_particle, is_binary
 from smtom.btom.engines.scouts import SHARE, Features, Scouts
 from smtom.randomness import systematic
@@ -28,7 +28,7 @@ class Particles(NamedTuple):
     """Values of all sites that are not summed over."""
 
     continuous: dict[str, Tensor]  # [particle, ...] the mind's
-    combination: Tensor  # [particle] a row of the prior's `Table`
+    combination: Tensor  # [particle] a row of the prior's `PriorTable`
     drawn: dict[str, Tensor]  # [particle, ...] the trips'
 
     def take(self, kept: Tensor) -> "Particles":
@@ -37,7 +37,7 @@ class Particles(NamedTuple):
         drawn = {name: values[kept] for name, values in self.drawn.items()}
         return Particles(continuous, self.combination[kept], drawn)
 
-    def sites(self, table: Table) -> dict[str, Tensor]:
+    def sites(self, table: PriorTable) -> dict[str, Tensor]:
         """[particle, ...] the values of the mind's sites."""
         return self.continuous | {n: values[self.combination] for n, values in table.finite.items()}
 
@@ -50,7 +50,7 @@ class Regions:
     entry, and beliefs that are unusual in several entries at once.
     """
 
-    def __init__(self, prior: MindPrior, table: Table, stretched: Collection[str]) -> None:
+    def __init__(self, prior: MindPrior, table: PriorTable, stretched: Collection[str]) -> None:
         self._prior, self._table = prior, table
         self._stretch = prior.stretch(stretched)
 

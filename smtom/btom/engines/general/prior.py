@@ -26,7 +26,7 @@ _ATOM = 0.01  # The share of the draws that must agree.
 _REACH = 1.3  # A single number's stretch takes one standard deviation to 3.7, and two to 14.
 
 
-class Table(NamedTuple):
+class PriorTable(NamedTuple):
     """The prior at some particles' continuous values, for every combination of finite ones."""
 
     log_prob: Tensor  # [combination, particle]
@@ -89,7 +89,7 @@ class MindPrior:
             observed_mind(self._world)
         return run.log_prior
 
-    def table(self, continuous: dict[str, Tensor]) -> Table:
+    def table(self, continuous: dict[str, Tensor]) -> PriorTable:
         """The joint density of the continuous sites' values [particle, ...] and the finite ones."""
         with Enumeration(1, rank=1, given=continuous, most=MOST_COMBINATIONS) as run:
             observed_mind(self._world)
@@ -112,7 +112,7 @@ class MindPrior:
             logs.expand(*axes, -1).reshape(math.prod(axes), -1)
             for logs in (log_prob, torch.atleast_1d(run.log_weight))
         )
-        return Table(log_prob, finite, log_finite)
+        return PriorTable(log_prob, finite, log_finite)
 
     def facts(self, sites: dict[str, Tensor]) -> Facts:
         """The minds [particle] with these values at all sites."""
