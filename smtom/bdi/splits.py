@@ -78,9 +78,8 @@ def _minds(world: World, agents: int, key: str) -> dict[str, Tensor]:
 def _cut(
     world: World, agents: int, cuts: dict[str, int], minds: dict[str, Tensor], name: str, key: str
 ) -> dict[str, _Made]:
-    if {"earlier", "trail"} & world.reads and len(
-        cuts
-    ) > 1:  # A log must hold all that is recalled.
+    # A log must hold all that its agents recall, so each split is then simulated by itself.
+    if {"earlier", "trail"} & world.reads and len(cuts) > 1:
         return {
             split: _cut(world, agents, {split: length}, minds, name, f"{key} {split}")[split]
             for split, length in cuts.items()

@@ -327,10 +327,9 @@ class World(Structure):
             if value == theirs[part]:
                 continue
             if part in ROLES:
-                keys = [k for k in {**value, **theirs[part]} if value.get(k) != theirs[part].get(k)]
-                part += (
-                    f" ({keys[0]}: {value.get(keys[0])!s:.60} or {theirs[part].get(keys[0])!s:.60})"
-                )
+                ours, others = value, theirs[part]
+                key = next(k for k in ours | others if ours.get(k) != others.get(k))
+                part += f" ({key}: {ours.get(key)!s:.60} or {others.get(key)!s:.60})"
             found.append(part)
         return found
 

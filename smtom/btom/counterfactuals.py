@@ -29,6 +29,7 @@ from smtom.btom.engines import (
 from smtom.btom.posterior import Posterior, chains_of, sampling_error
 from smtom.errors import UnsupportedError
 from smtom.randomness import threads
+from smtom.stats.metrics import log_of
 
 QUESTIONS = ("reinterpret", "replan")
 
@@ -188,7 +189,7 @@ class _ByProgram:
             else:
                 each = [self._afresh(edit, count) for count in self.seen.tolist()]
                 chances, error = map(np.stack, zip(*each, strict=True))
-                logits.append(_log(chances[:, :-1]))
+                logits.append(log_of(chances[:, :-1]))
                 dropped.append(chances[:, -1])
                 errors.append(error)
         return np.stack(logits), np.stack(dropped), np.stack(errors)
@@ -255,7 +256,7 @@ class _ByChoice(_ByProgram):
         joint = safe_log(sums) + torch.from_numpy(evidence)[..., None, :]
         shares = joint.flatten(-2).softmax(-1).nan_to_num().reshape(joint.shape)
         dropped = (1 - chances.sum(-1)).round(12).clip(min=0)
-        return _log(chances) + evidence, dropped, _error_of_shares(shares)
+        return log_of(chances) + evidence, dropped, _error_of_shares(shares)
 
 
 def _choices(world: World, minds: Minds, edit: Edit, nodes: np.ndarray) -> Tensor:
@@ -278,12 +279,7 @@ def _error_of_shares(sums: Tensor) -> np.ndarray:
 
 def _log_joint(found: PrefixPosterior) -> np.ndarray:
     """[reveal, place] log P(goal, prefix)."""
-    return _log(found.means["goal"]) + found.log_evidence[:, None]
-
-
-def _log(chances: np.ndarray) -> np.ndarray:
-    with np.errstate(divide="ignore"):
-        return np.log(chances)
+    return log_of(found.means["goal"]) + found.log_evidence[:, None]
 
 
 def _pooled(logits: np.ndarray) -> np.ndarray:

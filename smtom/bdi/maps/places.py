@@ -133,8 +133,8 @@ class Places:
         position = self.streets.position[self.nodes]
         if streets.crs != self.streets.crs:
             position = streets.from_degrees(self.streets.to_degrees(position))
-        categories = [self.categories[category] for category in self.category]
-        moved = Places.on_nodes(streets, self.ids, categories, snap(streets, self.ids, position))
+        nodes = snap(streets, self.ids, position)
+        moved = Places.on_nodes(streets, self.ids, self.category_names, nodes)
         return moved.with_barriers(self.named_barriers())
 
     def with_areas(self, areas: Mapping[int, Iterable[int]]) -> "Places":
@@ -159,7 +159,7 @@ class Places:
             return self
         if ELSEWHERE in self.things:
             raise SmtomError(f"The name {ELSEWHERE!r} is for trips to no listed place. Rename it.")
-        categories = [*(self.categories[category] for category in self.category), ELSEWHERE]
+        categories = [*self.category_names, ELSEWHERE]
         if not self.has_map:  # It takes the place of `nowhere`, which has no position.
             given = [*self.ids, ELSEWHERE], categories, self.streets.position, self.streets.crs
             return replace(Places.without_map(*given), elsewhere=len(self))
@@ -265,6 +265,11 @@ class Places:
             row[edges[edges >= 0]] = True
         return blocks
 
+    @property
+    def category_names(self) -> list[str]:
+        """[place] the name of each one's category."""
+        return [self.categories[category] for category in self.category]
+
     def category_index(self, name: str) -> int:
         """The index of a category.
 
@@ -328,9 +333,7 @@ class Places:
 
     def cut_off(self) -> list[str]:
         """A sentence for each place that under half as many nodes reach as reach another."""
-        if not self.has_map:
-            return []
-        if self.table is not None:  # It is in the nature of a task that some steps are final.
+        if not self.has_map or self.table is not None:  # In a task, some steps are final.
             return []
         reach = np.isfinite(self.distance).sum(axis=0) - 1
         return [

@@ -1,5 +1,7 @@
 """Where trips end: the absorption chances of a Markov chain, by a sparse linear solve."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from scipy.sparse import coo_array, eye_array, sparray
@@ -36,20 +38,19 @@ def expected_goal(forward: TrellisPass, step: int, truth: Tensor, weight: Tensor
     needed = np.unique(which[(acting.sum((-2, -1)) > 0).numpy()])
     world = rows[:, -truth.shape[-1] :].argmax(1)
     endings = np.zeros((len(rows), len(plan.aims), len(nodes), len(plan.table.goals)))
+
+    def solve(minds: np.ndarray, true: int, new: np.ndarray) -> np.ndarray:
+        return AbsorbingChain(plan.of_some(shape, minds[new]), len(new), true).endings()
+
+    label = "endings", plan.graph, plan.aims
     for true in np.unique(world[needed]).tolist():
         own = needed[world[needed] == true]
         possible = np.flatnonzero(plan.graph.likelihood[:, true])
         at = np.searchsorted(possible, nodes).clip(max=len(possible) - 1)
         for batch in batches(len(own), plan.policy_size):
             some = own[batch]
-
-            def solve(new: np.ndarray, some: np.ndarray = some, true: int = true) -> np.ndarray:
-                return AbsorbingChain(
-                    plan.of_some(shape, first[some[new]]), len(new), true
-                ).endings()
-
-            label = "endings", plan.graph, plan.aims
-            endings[some] = plan.agent.memo(label, rows[some], solve)[:, :, at]
+            solved = plan.agent.memo(label, rows[some], partial(solve, first[some], true))
+            endings[some] = solved[:, :, at]
     return torch.einsum("...ar,...arg->...g", acting, torch.from_numpy(endings[which]))
 
 

@@ -101,10 +101,8 @@ class ReplanningPoints:
         """How the whole path may have been walked, by an agent who ends it at a place."""
         places = self._world.places
         ends = (np.arange(len(places)) == goal) & (places.at_node[self._path[-1]] == goal)
-        logs = self._log_ongoing(len(self._path))
-        ongoing, scale = _rescaled(
-            [torch.where(torch.from_numpy(ends), g, -torch.inf) for g in logs]
-        )
+        logs, others = self._log_ongoing(len(self._path)), torch.from_numpy(~ends)
+        ongoing, scale = _rescaled([log.masked_fill(others, -torch.inf) for log in logs])
         return ForwardMessage(ongoing, None, scale)
 
     def _log_ongoing(self, seen: int) -> list[Tensor]:

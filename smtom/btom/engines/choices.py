@@ -43,6 +43,10 @@ class Block(NamedTuple):
     facts: Facts
     table: FeatureTable | None
 
+    def of_own_goals(self, odds: "Odds | DenseOdds") -> Tensor:
+        """[trip, mind] log P(each trip's own goal); anything for one that has not arrived."""
+        return odds.log_prob(torch.arange(len(self.goal)), self.goal.clamp(min=0))
+
 
 class DenseOdds:
     """`Odds` that are given for every place, as logarithms [trip, place, mind]."""
@@ -91,11 +95,8 @@ class ListedMinds:
         world, table = self.world, block.table
         if table is None:
             facts = block.facts.unsqueezed(1) | self.facts | {"desire": self.desire(block)}
-            logs = (
-                world.log_choose(facts)
-                if world.choice.underflows
-                else safe_log(world.choose(facts))
-            )
+            steep = world.choice.underflows
+            logs = world.log_choose(facts) if steep else safe_log(world.choose(facts))
             return DenseOdds(logs.expand(len(block.goal), len(self.log_prior), -1).mT)
         assert isinstance(world.choice, Logit)
         table = world.choice.with_network(table)
@@ -130,9 +131,8 @@ class Choices:
         self._first = torch.tensor([0] * len(log) if first is None else [*first])
         rows = [np.flatnonzero(trips.goals >= 0) for trips in log]
         if world.mind_count == 1:
-            rows = [
-                own[own >= least] for own, least in zip(rows, self._first.tolist(), strict=True)
-            ]
+            pairs = zip(rows, self._first.tolist(), strict=True)
+            rows = [own[own >= least] for own, least in pairs]
         self._blocks = [_for_fitting(world, block) for block in blocks(world, log, rows)]
 
     def log_likelihood(self, world: World) -> Tensor:
@@ -140,7 +140,7 @@ class Choices:
         minds = ListedMinds(world)
         total = earlier = minds.log_prior.expand(len(self._first), -1)
         for block in self._blocks:
-            each = minds.odds(block).log_prob(torch.arange(len(block.goal)), block.goal)
+            each = block.of_own_goals(minds.odds(block))
             total = total.index_add(0, block.agent, each)
             given = block.number < self._first[block.agent]
             earlier = earlier.index_add(0, block.agent[given], each[given])
@@ -152,7 +152,7 @@ class Choices:
         weight = minds.log_prior.expand(len(self._first), -1)
         for block in self._blocks:  # An agent's earlier trips come before its scored ones.
             odds, given = minds.odds(block), block.number < self._first[block.agent]
-            each = odds.log_prob(torch.arange(len(block.goal)), block.goal)
+            each = block.of_own_goals(odds)
             weight = weight.index_add(0, block.agent[given], each[given])
             own = log_normalise(weight, weight > -torch.inf)[block.agent]
             found.append(log_sum(odds.dense() + own[:, None], -1)[~given])

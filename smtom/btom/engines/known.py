@@ -89,7 +89,7 @@ def forecasts(world: World, log: Iterable[Trips], top: int) -> Iterator[Forecast
     running = _Running(minds)
     for block in blocks(world, log):
         odds = minds.odds(block)
-        each = odds.log_prob(torch.arange(len(block.goal)), block.goal.clamp(min=0))
+        each = block.of_own_goals(odds)
         weight, after = running.around(block, each, log)
         log_prob = log_sum(each + safe_log(weight), 1).where(block.goal >= 0, torch.nan)
         parts = block.agent, block.number, *odds.likeliest(weight, top), log_prob
@@ -117,8 +117,9 @@ def listed_draws(world: World, log: Iterable[Trips], count: int) -> dict[str, Te
 def _after(minds: ListedMinds, trips: Trips, count: int) -> Tensor:
     """[mind] the weights once so many of an agent's trips are seen."""
     running = _Running(minds)
-    for block in blocks(minds.world, [trips], [np.arange(count * (minds.world.mind_count > 1))]):
-        each = minds.odds(block).log_prob(torch.arange(len(block.goal)), block.goal.clamp(min=0))
+    rows = np.arange(count if minds.world.mind_count > 1 else 0)  # One mind has nothing to learn.
+    for block in blocks(minds.world, [trips], [rows]):
+        each = block.of_own_goals(minds.odds(block))
         running.around(block, each, [trips])
     return running.after
 

@@ -114,9 +114,8 @@ def _gap_on(world: World, trips: Trips) -> float:
         gaps = []
         for own in _endings(world, trips):
             theirs = torch.stack(forward.copy().through(own, range(last, last + 1)).log_likelihood)
-            gaps.append(
-                _gap(_fast_log_likelihood(world, own, prior.desire(x), first), theirs.sum(0))
-            )
+            ours = _fast_log_likelihood(world, own, prior.desire(x), first)
+            gaps.append(_gap(ours, theirs.sum(0)))
     return max(gaps)
 
 
@@ -137,7 +136,7 @@ def known_agrees_on(world: World, trips: Trips) -> bool:
         if not world.desire_varies:
             mind |= {"desire": world.desires.ask("desire", mind)}
         for block in blocks(world, [trips], [rows]):
-            ours = minds.odds(block).log_prob(torch.arange(len(block.goal)), block.goal)
+            ours = block.of_own_goals(minds.odds(block))
             for trip, own in zip(block.number.tolist(), ours, strict=True):
                 forward = Forward(world, mind, {})
                 for entered in sorted({trip - int(trips.spell_positions[trip]), trip}):

@@ -47,14 +47,15 @@ def maximise(
         reach: how far each coordinate may go.
         tolerance: the slope that counts as none.
     """
-    level: list[float] = []  # The first value, so that progress is judged against the gain.
+    first: float | None = None  # Progress is judged against the gain since this value.
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal first
         value, gradient = objective(torch.tensor(values))
         if not (math.isfinite(value) and gradient.isfinite().all()):
             return _REFUSED, np.zeros_like(values)
-        level[:] = level or [value]
-        return level[0] - value, -gradient.numpy()
+        first = value if first is None else first
+        return first - value, -gradient.numpy()
 
     bounds = np.column_stack([start - reach, start + reach])
     options = {"maxiter": steps, "maxcor": 30, "ftol": 1e-6, "gtol": tolerance}

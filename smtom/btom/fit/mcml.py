@@ -124,8 +124,7 @@ class Rounds:
 
     def _checked(self, estimate: Estimate, draws: RoundDraws, rough: bool) -> Estimate:
         if draws.impossible and not rough:
-            message = f"Left out {len(draws.impossible):,} agents whose trips no mind would make."
-            warn(message)
+            warn(f"Left out {len(draws.impossible):,} agents whose trips no mind would make.")
         return estimate
 
 

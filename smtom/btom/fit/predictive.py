@@ -123,13 +123,14 @@ def compare_worlds(
         log, held_out = _split(in_id_order(log), held_out_share, seed)
     # Worlds are comparable only on the same data, so if one explains the starts, all must.
     with_starts = any(world.starts_are_evidence for world in worlds.values())
+    options |= {"seed": seed, "engine": engine, "workers": workers, "progress": progress}
+    options["skip_invalid"] = True
     fits, scores = {}, []
     for name, world in worlds.items():
-        own = {"fix": relevant(fittable(world), fix), "free": relevant(fittable(world), free)}
-        chosen: dict[str, Any] = (
-            options | own | {"seed": seed, "skip_invalid": True, "engine": engine}
+        known = fittable(world)
+        fits[name] = fit(
+            world, log, fix=relevant(known, fix), free=relevant(known, free), **options
         )
-        fits[name] = fit(world, log, workers=workers, progress=progress, **chosen)
     agents, scored = _unlearned([found.world for found in fits.values()], in_id_order(held_out))
     for world, _ in fits.values():
         posterior = Posterior(world, particles, chains, seed, engine)
@@ -174,20 +175,19 @@ def _split(log: Log, share: float, seed: int) -> tuple[Log, Log]:
 def _ranked(density: xr.DataArray) -> pd.DataFrame:
     total = density.values.sum(-1)
     agents, (goals, routes) = total.shape[1], density.values.mean(1).T
-    with np.errstate(invalid="ignore", divide="ignore"):
+    with np.errstate(invalid="ignore"):  # Two worlds may both rule an agent out.
         paired = total - total[total.mean(1).argmax()]
-        squares = np.square(paired - paired.mean(1, keepdims=True)).sum(1)
-        columns = {
-            "world": density.world.values,
-            "log_density": total.mean(1),
-            "goals": goals,
-            "routes": routes,
-            "difference": paired.mean(1),
-            "standard_error": np.sqrt(squares / (agents * (agents - 1)))
-            if agents >= FEWEST_CLUSTERS
-            else np.nan,
-            "impossible": np.isneginf(total).sum(1),
-        }
+        error = paired.std(1, ddof=1) / np.sqrt(agents) if agents >= FEWEST_CLUSTERS else np.nan
+        difference = paired.mean(1)
+    columns = {
+        "world": density.world.values,
+        "log_density": total.mean(1),
+        "goals": goals,
+        "routes": routes,
+        "difference": difference,
+        "standard_error": error,
+        "impossible": np.isneginf(total).sum(1),
+    }
     table = pd.DataFrame(columns).sort_values("log_density", ascending=False, kind="stable")
     table.attrs["agents"] = agents
     return table.reset_index(drop=True)

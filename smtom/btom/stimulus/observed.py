@@ -264,10 +264,11 @@ class Observed:
         return values.sum(tuple(range(len(self._settings), values.dim() - own_axes)))
 
     def _require_explained(self) -> None:
-        if self._log_evidence(self.steps).max() == -torch.inf:
-            step = next(
-                s for s in range(self.steps + 1) if self._log_evidence(s).max() == -torch.inf
-            )
+        def is_impossible(step: int) -> bool:
+            return bool(self._log_evidence(step).max() == -torch.inf)
+
+        if is_impossible(self.steps):
+            step = next(filter(is_impossible, range(self.steps + 1)))
             raise ImpossibleTripError(
                 f"No mind in this world makes step {step} of the path. An agent with one goal "
                 'stops when it gets there, and only then. Check any "stop", or allow more goals.'
@@ -346,7 +347,8 @@ class Observed:
         weight = self._weight(step)
         if name in ("goal", "intention"):
             ends = expected_goal(self._forward, step, walk.truth, weight.nan_to_num())
-            ends = self._summed(ends, 1) + 0 * self._summed(weight)[..., None]
+            ruled_out = self._summed(weight).isnan()[..., None]
+            ends = self._summed(ends, 1).masked_fill(ruled_out, torch.nan)
             rest = (1 - ends.sum(-1, keepdim=True)).clamp(min=0)
             return [*table.goals, NOT_ARRIVING], torch.cat([ends, rest], -1)
         if name == "desire":

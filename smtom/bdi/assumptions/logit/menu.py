@@ -46,12 +46,8 @@ class Menu:
         now = start.long().numpy(), np.array(np.nan) if time is None else time.numpy()
         self.shape = np.broadcast_shapes(*(part.shape for part in now), earlier.goal.shape[:-1])
         self.start, self.time = (np.broadcast_to(part, self.shape).ravel() for part in now)
-        starts, goals, times = (
-            np.broadcast_to(part.numpy(), (*self.shape, part.shape[-1])).reshape(
-                len(self.start), -1
-            )
-            for part in earlier
-        )
+        whole = (np.broadcast_to(part.numpy(), (*self.shape, part.shape[-1])) for part in earlier)
+        starts, goals, times = (part.reshape(len(self.start), -1) for part in whole)
         self._last_time = times[:, -1]
         self._owner, column = np.nonzero(goals >= 0)
         self.age = goals.shape[1] - column

@@ -18,7 +18,7 @@ _RUNNERS_UP = 512  # Places that may be among a trip's likeliest though it does 
 
 
 class FeatureTable(NamedTuple):
-    """The features of some trips. None depends on a parameter.
+    """The features of some trips. None depends on a parameter. `fit` keeps them as single floats.
 
     Attributes:
         trip: [entry] in rising order.
@@ -33,6 +33,13 @@ class FeatureTable(NamedTuple):
     listed: Tensor
     zones: Tensor
     offset: Tensor
+
+    def padded(self, values: Tensor, padding: float) -> Tensor:
+        """[trip, column, ...] values [entry, ...], with each trip's entries side by side."""
+        column = torch.arange(len(self.trip)) - torch.searchsorted(self.trip, self.trip)
+        width = int(column.max()) + 1 if len(column) else 0
+        rows = values.new_full((len(self.zones), width, *values.shape[1:]), padding)
+        return rows.index_put((self.trip, column), values)
 
 
 class Tastes:
@@ -94,11 +101,11 @@ class Odds:
         self._table, self._tastes = table, tastes
         trip, place, trips = table.trip, table.place, len(table.zones)
         offset = _over(table.offset.masked_fill(~tastes.is_open[place], -torch.inf), tastes.nesting)
-        utility = _product(table.listed, tastes.listed) + offset[:, None]  # [entry, mind], over λ
+        utility = table.listed.double() @ tastes.listed + offset[:, None]  # [entry, mind], over λ
         peak = _largest(utility.detach(), trip, trips).nan_to_num(neginf=0.0)
         rest = torch.zeros(())
         if tastes.zone is not None:
-            by_zone = _product(table.zones, tastes.zones)  # [trip, zone, mind]
+            by_zone = table.zones.double() @ tastes.zones  # [trip, zone, mind]
             peak = torch.maximum(peak, by_zone.detach().amax(1) + tastes.peak)
             self._by_zone = by_zone = by_zone - peak[:, None]
             rest = torch.einsum("tzm,mzk->tkm", (by_zone + tastes.peak).exp(), tastes.totals)
@@ -122,9 +129,8 @@ class Odds:
             unlisted = tastes.own[place] + self._by_zone[trip, tastes.zone[place]]
         listed = self._utility[entry] if len(keys) else unlisted
         is_listed = keys[entry] == wanted if len(keys) else torch.tensor(False)
-        return (
-            listed.where(is_listed[..., None], unlisted) + self._by_nest[trip, tastes.nest[place]]
-        )
+        utility = listed.where(is_listed[..., None], unlisted)
+        return utility + self._by_nest[trip, tastes.nest[place]]
 
     def dense(self) -> Tensor:
         """[trip, place, mind] `log_prob` of every place."""
@@ -155,10 +161,8 @@ class Odds:
         if tastes.zone is None or top > len(tastes.runners_up[0]):
             return best(trips, every.expand(len(trips), -1))
         runners_up, others = tastes.runners_up
-        column = torch.arange(len(table.trip)) - torch.searchsorted(table.trip, table.trip)
-        tried = runners_up[0].repeat(len(trips), int(column.max()) + 1 if len(column) else 0)
-        tried[table.trip, column] = table.place
-        tried = torch.cat([tried, runners_up.expand(len(trips), -1)], 1)
+        listed = table.padded(table.place, int(runners_up[0]))
+        tried = torch.cat([listed, runners_up.expand(len(trips), -1)], 1)
         places, chances = best(trips, tried.sort().values)
         bound = ((self._by_zone + others).amax(1) + self._by_nest.amax(1)).exp()
         for row in trips[chances[:, -1] < (bound * weight).sum(1) * (1 - 1e-12)].split(1):
@@ -184,11 +188,6 @@ def _over(utility: Tensor, nesting: Tensor) -> Tensor:
     """Utilities over λ, with a gradient that stays finite where they are −inf."""
     barred = utility == -torch.inf
     return (utility.masked_fill(barred, 0.0) / nesting).masked_fill(barred, -torch.inf)
-
-
-def _product(features: Tensor, coefficients: Tensor) -> Tensor:
-    """In double precision, though `fit` keeps the features in single to save memory."""
-    return features.double() @ coefficients
 
 
 def _largest(values: Tensor, group: Tensor, groups: int) -> Tensor:

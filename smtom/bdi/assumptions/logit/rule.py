@@ -266,13 +266,9 @@ class Logit(ChoiceRule):
         table, coefficients = self.with_network(table), self.coefficients_of(read)
         count = len(self.places)
 
-        # Each trip's entries, side by side. Padding goes to one place more, which is dropped.
-        column = torch.arange(len(table.trip)) - torch.searchsorted(table.trip, table.trip)
-        width = int(column.max()) + 1 if len(column) else 0
-
         def padded(values: Tensor, padding: float) -> Tensor:
-            rows = values.new_full((len(table.zones), width, *values.shape[1:]), padding)
-            return rows.index_put((table.trip, column), values).reshape(*shape, *rows.shape[1:])
+            rows = table.padded(values, padding)
+            return rows.reshape(*shape, *rows.shape[1:])
 
         listed = torch.einsum("...cf,...f->...c", padded(table.listed, 0), coefficients)
         utility = listed + padded(table.offset, 0)
@@ -281,7 +277,7 @@ class Logit(ChoiceRule):
             zones = table.zones.reshape(*shape, *table.zones.shape[1:])
             by_zone = torch.einsum("...zf,...f->...z", zones, coefficients[..., [*self._of_zones]])
             others = by_zone[..., self.geography.zone] + coefficients[..., numbers] @ values.T
-            places = padded(table.place, count).expand_as(utility)
+            places = padded(table.place, count).expand_as(utility)  # Padding goes to a spare place.
             utility = nn.functional.pad(others, (0, 1)).scatter(-1, places, utility)[..., :count]
         if self.by_desire:
             utility = utility + safe_log(desire)

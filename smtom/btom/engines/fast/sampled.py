@@ -71,9 +71,8 @@ class SampledBeliefs:
         if trips.opens[trip] or (len(self.log_share) > 1 and trip < self._due):
             return
         spell = Spells(self._world, trips, range(self._opened, trip))
-        open_share = (self.log_share.exp() * weight).flatten() @ self._candidates.flatten(
-            0, 1
-        ).double()
+        share = (self.log_share.exp() * weight).flatten()
+        open_share = share @ self._candidates.flatten(0, 1).double()
         rate = belief_moves.defensive(open_share[None], spell.visited)
         self._choose()
         fresh = torch.rand(self._count - 1, *self._first.shape[1:]) < rate.float()
@@ -153,8 +152,7 @@ class SampledBeliefs:
         """Keep one candidate for each particle."""
         if len(self.log_share) > 1:
             particles = torch.arange(self.log_share.shape[1])
-            self._first[-1] = self._candidates[
-                pick(self.log_share.exp().T, particles.shape), particles
-            ]
+            chosen = pick(self.log_share.exp().T, particles.shape)
+            self._first[-1] = self._candidates[chosen, particles]
             self._candidates = self._first[-1:]
             self.log_share = torch.zeros_like(self.log_share[:1])

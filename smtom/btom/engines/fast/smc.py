@@ -168,15 +168,11 @@ class FastChain(ParticleChain):
     def hindsight(self) -> Means:
         _, desire, belief = self.draws()
         found = {"closed": 1 - belief.numpy().mean(0), "desire": desire.numpy().mean(0)}
-        variances = {
-            "closed": found["closed"] * (1 - found["closed"]),
-            "desire": desire.numpy().var(0),
-        }
-        found |= {f"{name}_error": np.sqrt(v / len(desire)) for name, v in variances.items()}
-        return {
-            name: np.tile(v, (len(self.trips), 1)) if v.ndim == 1 else v
-            for name, v in found.items()
-        }
+        found["closed_error"] = np.sqrt(found["closed"] * (1 - found["closed"]) / len(desire))
+        found["desire_error"] = np.sqrt(desire.numpy().var(0) / len(desire))
+        for name in ("desire", "desire_error"):  # They are the same before every trip.
+            found[name] = np.tile(found[name], (len(self.trips), 1))
+        return found
 
     def _choice_by_batch(self, trip: int) -> Tensor:
         """[batch, place] the parts of E[P(goal | mind, the present trip's start)]."""
@@ -192,9 +188,8 @@ class FastChain(ParticleChain):
             tiny = (choice.sum(0) < _LEAST_PLAIN) & allowed
             if not tiny.any() or log_share.nan_to_num(neginf=0.0).min() > np.log(_LEAST_PLAIN):
                 return safe_log(choice)
-        log_joint = (
-            self.world.log_choose(self.minds().facts) + (log_share + self._log_weight)[..., None]
-        )
+        log_weight = (log_share + self._log_weight)[..., None]
+        log_joint = self.world.log_choose(self.minds().facts) + log_weight
         scaled_joint, peak = scaled_exp(log_sum(log_joint, 0), 0)
         return safe_log(by_batch(scaled_joint.T).T) + peak
 
