@@ -9,7 +9,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from smtom.bdi.assumptions.base import Assumption
-from smtom.bdi.learned import History, Learned
+from smtom.bdi.digests import History
+from smtom.bdi.learned import Learned
 from smtom.io.worlds.formats import format_of
 from smtom.io.worlds.tomlfile import TomlFile
 
