@@ -46,6 +46,7 @@ nav:
       - scores.md
       - networks.md
       - compare.md
+      - watch.md
       - whatif.md
       - population.md
       - reports.md
@@ -57,15 +58,21 @@ nav:
       - tasks.md
       - people.md
       - logit.md
+      - fit-method.md
       - network-design.md
       - mathematics.md
       - results.md
+      - real-data.md
       - experiments.md
       - performance.md
   - Reference:
+      - world-files.md
       - logs.md
+      - trace-files.md
       - observers.md
+      - metrics.md
       - assumptions.md
+      - studies.md
       - python.md
       - reference.md
       - glossary.md

@@ -2,48 +2,31 @@
 
     python docs/run.py [PAGE.md ...]
 
-A page's Python and shell blocks run in order, in one namespace and an empty folder. The text block
-after a Python block holds what it prints. A block with a title, as in ```toml title="my.toml", is
-saved under that name. A picture that the page shows is the file of that name that its code saves.
+"Change the manual", in contributing.md, says what a page may hold.
 """
 
 import contextlib
 import io
 import re
-import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import nbformat
-from click.testing import CliRunner
 
-from smtom.cli import main
+from docs import samples
+from docs.shell import run_shell
+from smtom.files import own_inputs
 
 DOCS = Path(__file__).resolve().parent
 ROOT = DOCS.parent
-_GUIDES = (
-    "gaps",
-    "assumptions",
-    "compare",
-    "draws",
-    "model",
-    "reports",
-    "scores",
-    "tasks",
-    "whatif",
-    "worlds",
-)
-PAGES = [
-    ROOT / "README.md",
-    *sorted(DOCS.glob("tutorials/*.md")),
-    *(DOCS / f"{name}.md" for name in _GUIDES),
-]
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 NOTEBOOKS = ROOT / "examples" / "notebooks"
-_BLOCK = re.compile(
-    r'^(?P<source>```(?P<language>\w+)(?: title="(?P<file>[^"]+)")?\n(?P<code>.*?)^```\n)'
+_GIVEN = re.compile(r"^<!-- given: (.+) -->$", re.MULTILINE)
+BLOCK = re.compile(
+    r"^(?P<not_run><!-- not run: [^\n]+ -->\n+)?"
+    r'(?P<source>```(?P<language>\w+)(?: title="(?P<file>[^"]+)")?\n(?P<code>.*?)^```\n)'
     r"(?P<output>\n```text\n.*?^```\n)?",
     re.DOTALL | re.MULTILINE,
 )
@@ -51,37 +34,28 @@ _BLOCK = re.compile(
 
 def run(page: Path, folder: Path) -> str:
     """The page's text, with the output that its code gives when run in a folder."""
-    namespace = {"__name__": "__main__"}
+    text, namespace = page.read_text("utf-8"), {"__name__": "__main__"}
+    shows_results = "print(" in text or pictures(page)
+    python_effort = contextlib.nullcontext if shows_results else samples.small
 
     def with_output(block: re.Match) -> str:
+        if block["not_run"]:
+            return block[0]
         if block["file"]:
             Path(block["file"]).write_text(block["code"], "utf-8")
-        if block["language"] == "sh" and page.name != "README.md":  # Its commands take minutes.
-            for line in block["code"].replace("\\\n", " ").splitlines():
-                run_command(line)
+        if block["language"] == "sh":
+            with samples.small():
+                run_shell(block["code"])
         if block["language"] != "python":
             return block[0]
-        with contextlib.redirect_stdout(io.StringIO()) as printed:
+        with python_effort(), contextlib.redirect_stdout(io.StringIO()) as printed:
             exec(compile(block["code"], page.name, "exec"), namespace)
         output = "".join(f"{line.rstrip()}\n" for line in printed.getvalue().splitlines())
         return block["source"] + (f"\n```text\n{output}```\n" if output else "")
 
-    with contextlib.chdir(folder):
-        return _BLOCK.sub(with_output, page.read_text("utf-8"))
-
-
-def run_command(line: str) -> None:
-    """Run a line of a shell block. `smtom` runs in this process, which saves importing torch."""
-    words = shlex.split(line, comments=True)
-    if words[:1] != ["smtom"]:
-        subprocess.run(line, shell=True, check=True)
-        return
-    given = None
-    if words[-2:-1] == ["<"]:
-        words, given = words[:-2], Path(words[-1]).read_bytes()
-    result = CliRunner().invoke(main, words[1:], input=given, catch_exceptions=False)
-    if result.exit_code:
-        raise RuntimeError(f"{line}\n{result.output}")
+    names = " ".join(_GIVEN.findall(text)).split()
+    with contextlib.chdir(folder), samples.given(names), own_inputs():
+        return BLOCK.sub(with_output, text)
 
 
 def pictures(page: Path) -> list[Path]:
@@ -99,7 +73,7 @@ def notebook(page: Path) -> nbformat.NotebookNode:
     text = re.sub(r"(?<=\]\()(?!\w+:|[#<])", "../../docs/tutorials/", text)
     text = re.sub(r"docs/tutorials/\.\./", "docs/", text)
     sources, end = [], 0
-    for block in _BLOCK.finditer(text):
+    for block in BLOCK.finditer(text):
         sources.append(("markdown", text[end : block.start()]))
         end = block.end()
         if block["file"]:

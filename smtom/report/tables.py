@@ -157,7 +157,8 @@ def _form(metric: str) -> str:
 
 
 def _estimate(row: pd.Series, form: str | None = None) -> str:
-    value, low, high = map((form or _form(row["metric"])).format, row[["value", "low", "high"]])
+    form = form or _form(row["metric"])
+    value, low, high = (form.format(row[name]) for name in ("value", "low", "high"))
     if math.isnan(row["value"]):
         return "undefined"
     if math.isinf(row["value"]) or math.isnan(row["low"]):
