@@ -46,6 +46,17 @@ def test_an_hour_that_one_person_keeps_is_no_likelier_than_one_that_nobody_does(
     assert not smtom.Schedule().counted([days(9.5), days(3.5)]).hours
 
 
+@pytest.mark.parametrize("hours", [(8, 12, 17), (0, 0, 0), (8, 12.51, 17.303)])
+def test_rounded_times_give_as_many_trips_a_day_as_the_log_has(hours):
+    world, times = city(3), FIRST_HOUR + np.add.outer(24 * np.arange(10), hours).ravel()
+    log = [replace(t, covariates={"time": times}) for t, _ in draw(world, 5, [30]).log(world)]
+    schedule, rng = smtom.Schedule().counted(log), np.random.default_rng(0)
+    own, time = np.ones((100, 24)), np.full(100, times[0])
+    for _ in range(30):
+        time = schedule.next(time, rng.exponential(size=100), own)
+    assert np.mean(time - times[0]) / 24 == pytest.approx(10, rel=0.3)
+
+
 def test_days_on_a_map_hold_together_and_can_be_read_again(tmp_path):
     world = tiny_world()
     log = smtom.simulate_days(world, 3, agents=20)

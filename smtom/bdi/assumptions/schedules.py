@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeFloat
 from smtom.bdi.assumptions.base import Assumption
 from smtom.bdi.logs import FEWEST_AGENTS, Trips
 from smtom.errors import SmtomError
+from smtom.randomness import stream
 
 WEEK = 168  # Hours.
 _MONDAY = 96  # The first hour of a Monday. 1970 began on a Thursday.
@@ -54,7 +55,7 @@ class Schedule(Assumption):
         """[24] the factors of an agent whose trips had these times [trip]."""
         if not (self.hours and self.waits):
             return np.ones(24)
-        trips, hours = _tallies(time)
+        trips, hours = _tallies(*_unrounded([time]))
         made = _by_hour_of_day(trips.sum(1))
         expected = _by_hour_of_day(hours @ self.waits * self.hours)
         own = _shrunk(made.sum(), expected.sum(), self.spread**2)
@@ -71,7 +72,8 @@ class Schedule(Assumption):
 
         A trip is made once the rate, summed since the `last` one [...], reaches the effort.
         """
-        factors = np.array(self.waits or [0.05, 0.05, 0.3, *[1.0] * 11]).clip(min=_RARELY)
+        factors = np.array(self.waits or [0.05, 0.05, 0.3, *[1.0] * 11])
+        factors[-1] = max(factors[-1], _RARELY)
         expected = _expected(week := self._week(own), last[..., None] + _WAITS)
         summed = np.insert((np.diff(expected) * factors[:-1]).cumsum(-1), 0, 0.0, axis=-1)
         wait = (summed <= effort[..., None]).sum(-1, keepdims=True) - 1
@@ -93,7 +95,7 @@ class Schedule(Assumption):
         times = [own for own in times if len(own) > 1 and own[-1] > own[0]][:_MOST_AGENTS]
         if len(times) < FEWEST_AGENTS:
             return self.replace(hours=[], waits=[], spread=0.0, hour_spread=0.0)
-        trips, exposure = map(np.stack, zip(*map(_tallies, times), strict=True))
+        trips, exposure = map(np.stack, zip(*map(_tallies, _unrounded(times)), strict=True))
         by_hour, by_wait, made = trips.sum(2), trips.sum(1), _by_hour_of_day(trips.sum(2))
         own, waits = np.ones((len(times), 48)), np.ones(len(_WAITS))
         variance = hourly = 1.0
@@ -108,6 +110,9 @@ class Schedule(Assumption):
                 np.clip(((made - expected) ** 2 - made).sum() / (expected**2).sum(), 0, 20)
             )
             own = np.tile(pace[:, None] * _shrunk(made, expected, hourly), 2)
+        # An agent who has waited longer than anyone did is as ready as those who waited longest.
+        longest = np.flatnonzero(_is_shared(by_wait)).max(initial=0)
+        waits[longest:] = waits[longest]
         scale = waits @ by_wait.sum(0) / made.sum()  # So that the factors are about 1.
         hours, waits = hours * scale * np.exp(np.log(pace).mean()), waits / scale
         spread, hour_spread = _rounded(np.sqrt([variance, np.log1p(hourly)]).clip(max=5))
@@ -145,9 +150,19 @@ def _shrunk(made: Any, expected: Any, variance: float) -> Any:
     return (1 + variance * made) / (1 + variance * expected)
 
 
+def _unrounded(times: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """[agent][trip] times, each spread evenly over the hour, day or other unit that it stands for.
+
+    A trip at 8:00 sharp would be made in no time at all, and so at an infinite rate.
+    """
+    seconds = np.rint(np.concatenate(times) * 3600).astype(np.int64)
+    unit = np.gcd.reduce(seconds, initial=24 * 3600) / 3600
+    return [np.sort(own + unit * stream("unrounded", own[0]).random(len(own))) for own in times]
+
+
 def _tallies(time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """[kind of hour, wait] one agent's trips after its first, and the hours that it waited."""
-    time = np.maximum.accumulate(time) - _MONDAY
+    time = time - _MONDAY
     last, then = time[:-1, None], time[1:, None]
     trips, hours = np.zeros((2, 48, len(_WAITS)))
     wait = _WAITS.searchsorted(np.diff(time), "right") - 1
@@ -163,10 +178,15 @@ def _tallies(time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return trips, hours.clip(min=0)
 
 
+def _is_shared(trips: np.ndarray) -> np.ndarray:
+    """[...] whether enough agents have any of trips [agent, ...]."""
+    return (trips > 0).sum(0) >= FEWEST_AGENTS
+
+
 def _rates(trips: np.ndarray, exposure: np.ndarray) -> np.ndarray:
     """[cell] from trips [agent, cell]. Those that too few agents share get one rate together."""
-    rare, total = (trips > 0).sum(0) < FEWEST_AGENTS, trips.sum(0)
-    shared = (trips[:, rare].sum(1) > 0).sum() >= FEWEST_AGENTS
+    rare, total = ~_is_shared(trips), trips.sum(0)
+    shared = _is_shared(trips[:, rare].sum(1))
     pooled = (total[rare].sum() if shared else 0.5) / max(exposure[rare].sum(), 1.0)
     return np.where(rare, pooled, total / exposure.clip(min=1e-3))
 
