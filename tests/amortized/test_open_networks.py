@@ -118,14 +118,15 @@ def test_the_conjugate_encoder_serves_traits_covariates_and_sight(name, model):
     np.testing.assert_allclose(run(early, early.seen([0])).closed, found.closed[:6], atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["moody", "daily", "sight"])
-def test_training_brings_every_field_nearer_to_the_posterior(name, tmp_path):
+@pytest.mark.parametrize(("name", "steps"), [("moody", 40), ("daily", 40), ("sight", 20)])
+def test_training_brings_every_field_nearer_to_the_posterior(name, steps, tmp_path):
     world = WORLDS[name]()
-    run, gaps = train(world, Settings.choose(steps=40), tmp_path), {}
+    run, gaps = train(world, Settings.choose(steps=steps), tmp_path), {}
+    blind = untrained(world, encoder="counts")
     for trips, _ in draw(world, 4, [4, 4, 4], seed=3).log(world):
         seen = trips.seen([0.6])
         exact = Posterior(world, 200)(trips, seen, now=True)
-        found = [observer(trips, seen, now=True) for observer in (untrained(world), run)]
+        found = [observer(trips, seen, now=True) for observer in (blind, run)]
         assert found[1].now.keys() == exact.now.keys()
         assert found[1].traits.keys() == exact.traits.keys()
         before, after = (distances(exact, one) for one in found)
@@ -134,6 +135,8 @@ def test_training_brings_every_field_nearer_to_the_posterior(name, tmp_path):
     before_and_after = {field: np.mean(own, axis=0) for field, own in gaps.items()}
     assert {field: own for field, own in before_and_after.items() if own[1] > 0.8 * own[0]} == {}
     assert run.log_prob(trips, run.sample(trips, 3)).isfinite().all()
+    if world.sight:  # The planner's is 3.3, and training starts from 1.
+        assert run.network.goal_head.steps.sharpness > 1.3
 
 
 def distances(exact, found):
@@ -189,13 +192,25 @@ def test_an_answer_uses_no_later_trip_and_no_unrevealed_node(name):
         np.testing.assert_allclose(values[5, 0], expected, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["moody", "sight", "policy"])
-@pytest.mark.parametrize("model", ["aux", "bdi-no-desire"])
-def test_every_model_has_finite_gradients(name, model):
+@pytest.mark.parametrize(
+    ("name", "model", "encoder"),
+    [
+        ("moody", "aux", "counts"),
+        ("moody", "bdi-no-desire", "conjugate"),
+        ("sight", "bdi", "counts"),
+        ("sight", "bdi-no-desire", "conjugate"),
+        ("sight", "goal", "conjugate"),
+        ("policy", "aux", "counts"),
+    ],
+)
+def test_every_model_has_finite_gradients(name, model, encoder):
     world = WORLDS[name]()
-    network, recipe = untrained(world, model).network, OnlineRecipe(world, Settings.choose(steps=1))
+    network = untrained(world, model, encoder).network
+    recipe = OnlineRecipe(world, Settings.choose(steps=1))
     sum(recipe.objective(network, *recipe.batch(0)).values()).backward()
-    assert all(weight.grad.isfinite().all() for weight in network.parameters())
+    unused = {name for name, weight in network.named_parameters() if weight.grad is None}
+    assert all(model == "goal" and name.startswith("now_head") for name in unused)
+    assert all(w.grad.isfinite().all() for w in network.parameters() if w.grad is not None)
 
 
 @pytest.mark.parametrize("name", ["moody", "sight"])

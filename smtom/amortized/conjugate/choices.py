@@ -11,7 +11,7 @@ from smtom.amortized.networks.prior import prior_facts
 from smtom.bdi.assumptions.beliefs import IndependentClosures
 from smtom.bdi.assumptions.desires import DirichletDesires
 from smtom.bdi.facts import Facts
-from smtom.bdi.logspace import safe_log
+from smtom.bdi.logspace import log_normalise, safe_log
 from smtom.bdi.world import World
 
 _SECOND_THOUGHTS = 0.02  # Under sight, the chance of a goal that was seen open only on the way.
@@ -111,16 +111,19 @@ class Choices(NamedTuple):
     def log_likelihood(self, world: World, desire: Tensor, belief: Tensor) -> Tensor:
         """[trip, option] log P(goal) for desire and belief [trip, option, ...]; 0 with no goal.
 
-        Under sight it is a rough one: a single choice among the places that are really open.
+        Under sight it is a rough one: the first choice, given that it fell on an open place.
         """
         places, acted_on = len(world.places), belief
         if self.known is not None:
             truth = self.facts["truth"]
             softened = belief.lerp(torch.ones_like(belief), _SECOND_THOUGHTS)
-            acted_on = torch.where(self.known, truth, softened * truth)
+            acted_on = torch.where(self.known, truth, softened)
         facts = self.facts | {"desire": desire, "belief": acted_on}
         goal = self.goal.clamp(min=0)[:, None, None]
-        if world.choice.underflows:
+        if self.known is not None:
+            logs = log_normalise(world.log_choose(facts), self.facts["truth"][..., :places] > 0)
+            found = logs.take_along_dim(goal, -1)[..., 0]
+        elif world.choice.underflows:
             found = world.log_choose(facts).take_along_dim(goal, -1)[..., 0]
         else:
             found = safe_log(world.choose(facts).take_along_dim(goal, -1)[..., 0])

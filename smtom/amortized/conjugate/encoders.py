@@ -6,6 +6,7 @@ from smtom.amortized.conjugate.encoder import LOG_DESIRE, LOG_ODDS_OPEN, STREAM,
 from smtom.amortized.conjugate.guide import SharedGuide
 from smtom.amortized.conjugate.heads import PlaceHead, SharedHedge
 from smtom.amortized.conjugate.layers import Correction
+from smtom.amortized.conjugate.replanning import LearnedForwardHead, RuleForwardHead
 from smtom.amortized.guide.network import Guide
 from smtom.amortized.networks.batches import History, Prefixes
 from smtom.amortized.networks.encoders import Encoders
@@ -16,7 +17,7 @@ from smtom.bdi.world import World
 class ConjugateEncoders(Encoders):
     """A stream has some numbers for each thing: the first estimate, and a learned embedding."""
 
-    starts_calibrated = True
+    starts_calibrated = follows_course = True
 
     def __init__(
         self, world: World, streams: tuple[str, ...], prefixes: nn.Module, prefix_width: int
@@ -41,12 +42,19 @@ class ConjugateEncoders(Encoders):
     def make_sharpening(self) -> nn.Module:
         return nn.Identity()  # The first estimate already rules out what is impossible.
 
+    def make_rule_head(self, world: World, widths: Widths, *, hedged: bool) -> GoalHead:
+        if world.sight:
+            return RuleForwardHead(world, widths, hedged=hedged)
+        return super().make_rule_head(world, widths, hedged=hedged)
+
     def make_hedge(self, world: World) -> nn.Module:
         return SharedHedge(world)
 
     def make_learned_head(
         self, world: World, widths: Widths, bypass: int, *, with_evidence: bool
     ) -> GoalHead:
+        if world.sight:
+            return LearnedForwardHead(world, widths, bypass)
         if not widths.history:
             return super().make_learned_head(world, widths, bypass, with_evidence=with_evidence)
         return PlaceHead(world, widths, bypass)

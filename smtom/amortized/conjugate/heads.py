@@ -80,31 +80,22 @@ class SharedHedge(nn.Module):
         ]
 
 
-class PlaceHead(GoalHead):
-    """A learned head that scores every place by one MLP, and adds the prefix's evidence.
+class PlaceScores(nn.Module):
+    """A learned choice, which scores every place by one MLP.
 
     A bottleneck gives the MLP each place's desire and belief, and other models its embeddings.
     """
 
-    def __init__(self, world: World, widths: Widths, streams: int) -> None:
+    def __init__(self, world: World, streams: int) -> None:
         super().__init__()
         self._places, self._streams = len(world.places), streams
         self.mlp = PooledMlp(world.places, streams * STREAM or 4, WIDTH)
         self.score = silent(WIDTH, 1)
-        self.evidence = linear(widths.z, self._places)
-        self.correction = None
-        if widths.traits or world.routes_are_evidence or world.choice.keywords:
-            inputs = self._places + widths.traits  # The mind and the prefix do not simply add up.
-            self.correction = Mlp(inputs, widths.z, self._places).near_zero_init()
 
-    def forward(self, question: Question) -> Tensor:
+    def choice(self, question: Question) -> Tensor:
+        """[question, place] the logits before any of the prefix is seen."""
         rows, log_desire = self._rows(question)
-        choice = log_desire + self.score(self.mlp(rows, log_desire.detach().softmax(-1)))[..., 0]
-        logits = choice[:, None] + self.evidence(question.z)
-        if not self.correction:
-            return logits
-        mental = torch.cat([liking(choice.softmax(-1)), question.traits], -1)
-        return logits + self.correction(mental, question.z)
+        return log_desire + self.score(self.mlp(rows, log_desire.detach().softmax(-1)))[..., 0]
 
     def _rows(self, question: Question) -> tuple[Tensor, Tensor]:
         """[question, place, feature], and [question, place] the log desire."""
@@ -119,3 +110,23 @@ class PlaceHead(GoalHead):
         desire, belief = mind.desire.expand(shape), mind.belief[..., : self._places].expand(shape)
         columns = [liking(desire) / 2, desire, belief, (belief + 0.01).log() / 2]
         return torch.stack(columns, -1), desire.clamp(min=1e-20).log()
+
+
+class PlaceHead(PlaceScores, GoalHead):
+    """That choice, plus the evidence of the prefix."""
+
+    def __init__(self, world: World, widths: Widths, streams: int) -> None:
+        super().__init__(world, streams)
+        self.evidence = linear(widths.z, self._places)
+        self.correction = None
+        if widths.traits or world.routes_are_evidence or world.choice.keywords:
+            inputs = self._places + widths.traits  # The mind and the prefix do not simply add up.
+            self.correction = Mlp(inputs, widths.z, self._places).near_zero_init()
+
+    def forward(self, question: Question) -> Tensor:
+        choice = self.choice(question)
+        logits = choice[:, None] + self.evidence(question.z)
+        if not self.correction:
+            return logits
+        mental = torch.cat([liking(choice.softmax(-1)), question.traits], -1)
+        return logits + self.correction(mental, question.z)

@@ -89,11 +89,15 @@ class ConjugateUpdate:
             previous, scores = tastes, beliefs.weigh(tastes.desire)
             exposures = self._exposures(scores, previous, choices.goal.view(went.shape[:2]))
             tastes = counted.tastes(*beliefs.expected(*exposures, previous))
+        closed = beliefs.closed
+        if history.noticed is not None:  # What has been seen is believed.
+            shut = 1 - choices.facts["truth"].float().view_as(closed)
+            closed = shut.where(history.noticed.cpu(), closed)
         return Estimate(
             tastes,
             conjugate.desire,
             previous.desire,
-            beliefs.closed,
+            closed,
             beliefs.weights,
             beliefs.explained,
         )

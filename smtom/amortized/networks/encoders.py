@@ -9,7 +9,13 @@ from smtom.amortized.guide.counted import CountingGuide
 from smtom.amortized.guide.network import Guide
 from smtom.amortized.networks.batches import Prefixes
 from smtom.amortized.networks.familiarity import Familiarity, Trust
-from smtom.amortized.networks.goal_heads import GoalHead, LearnedHead, RuleHead, Widths
+from smtom.amortized.networks.goal_heads import (
+    GoalHead,
+    LearnedHead,
+    ReplanningHead,
+    RuleHead,
+    Widths,
+)
 from smtom.amortized.networks.heads import Hedge, Sharpening
 from smtom.amortized.networks.layers import linear
 from smtom.amortized.networks.mind import Mind
@@ -26,11 +32,13 @@ class Encoders(nn.Module, ABC):
         prefix_width: the size of z, the prefix's embedding.
         history_width: the size of each embedding of history.
         starts_calibrated: whether the belief head gives true chances before any training.
+        follows_course: whether, under sight, its goal heads also give a `Course`.
     """
 
     prefix_width: int
     history_width: int
     starts_calibrated = False
+    follows_course = False
 
     @abstractmethod
     def prefix(self, prefixes: Prefixes) -> Tensor:
@@ -61,6 +69,8 @@ class Encoders(nn.Module, ABC):
 
     def make_rule_head(self, world: World, widths: Widths, *, hedged: bool) -> GoalHead:
         """The goal head that applies the choice rule."""
+        if world.sight:
+            return ReplanningHead(world, widths)
         evidence = linear(self.prefix_width, len(world.places))
         return RuleHead(world, widths, evidence, self.make_hedge(world) if hedged else None)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from smtom.amortized.networks.heads import CERTAIN, Mlp
+from smtom.amortized.networks.heads import CERTAIN, Course, Mlp
 from smtom.amortized.networks.layers import linear
 from smtom.amortized.networks.mind import Mind, apply_rule
 from smtom.amortized.networks.numerics import on_device
@@ -50,6 +50,10 @@ class GoalHead(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, question: Question) -> Tensor: ...
+
+    def with_course(self, question: Question) -> tuple[Tensor, Course | None]:
+        """The logits, and the agent's present course if the head follows it."""
+        return self(question), None
 
 
 class LearnedHead(GoalHead):

@@ -77,6 +77,13 @@ class Sharpening(nn.Module):
         return logits + rises @ self.heights.weight[:, 0]
 
 
+class Course(NamedTuple):
+    """[question, cut, ...] what the steps of a prefix show of an agent with sight."""
+
+    intention: Tensor  # [place] logits
+    barriers: Tensor  # [barrier] what they add to the log-odds that it is believed open
+
+
 class Now(NamedTuple):
     """Logits and codes [question, cut, ...] at a prefix's last node."""
 
@@ -91,28 +98,37 @@ class NowHead(nn.Module):
 
     Without sight, a prefix bears on the mind mostly through the goal that it suggests: that place
     is then wanted more, and is not believed closed. The head learns by how much.
+
+    Args:
+        guesses: whether it must also find an intention that may differ from the goal.
     """
 
-    def __init__(self, world: World, z: int, traits: int) -> None:
+    def __init__(self, world: World, z: int, traits: int, *, guesses: bool) -> None:
         super().__init__()
         places, things = len(world.places), len(world.places.things)
-        self._changes_mind = world.sight is not None and world.policy is None
-        self._sizes = [places, 1, things, 1, traits, places if self._changes_mind else 0]
+        self._sizes = [places, 1, things, 1, traits, places if guesses else 0]
         hidden = 192 if world.decides_on_the_way else 64
         self.update = Mlp(
             places + things + traits + 1, places + z, sum(self._sizes), hidden
         ).near_zero_init()
-        self.heading = silent(z, places) if self._changes_mind else None
+        self.heading = silent(z, places) if guesses else None
 
     def forward(
-        self, desire: Tensor, belief: Tensor, traits: Tensor, trips: Tensor, goal: Tensor, z: Tensor
+        self,
+        desire: Tensor,
+        belief: Tensor,
+        traits: Tensor,
+        trips: Tensor,
+        goal: Tensor,
+        z: Tensor,
+        course: Course | None,
     ) -> Now:
         """From π̂, b̂'s logits, trait codes and trips so far [question, ...], and goal logits."""
-        chances, count = goal.softmax(-1).nan_to_num(), trips[:, None].log1p()
+        intention = goal if course is None else course.intention
+        chances, count = intention.detach().softmax(-1).nan_to_num(), trips[:, None].log1p()
         mental = torch.cat([liking(desire), belief.sigmoid(), traits, count / 2], -1)
         updates = self.update(mental, torch.cat([chances, z], -1)).split(self._sizes, -1)
         of_desire, goal_weight, of_belief, goal_proof, of_traits, of_intention = updates
-        intention = goal
         if self.heading:
             intention = liking(desire)[:, None] + self.heading(z) + of_intention
             chances = intention.softmax(-1).detach()
@@ -121,4 +137,6 @@ class NowHead(nn.Module):
         barriers = belief.shape[-1] - chances.shape[-1]
         proof = nn.functional.pad(-(1 + 1e-6 - chances).log(), (0, barriers))
         believed = belief[:, None] + of_belief + (1 + goal_proof) * proof
+        if course is not None:
+            believed = believed + nn.functional.pad(course.barriers, (chances.shape[-1], 0))
         return Now(intention, wanted.log(), believed, traits[:, None] + of_traits)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from smtom.amortized.networks.batches import Prefixes
 from smtom.bdi.world import World
 
 
@@ -23,6 +24,7 @@ class Mind(NamedTuple):
     traits: Tensor | None = None  # [question, width] codes of the traits
     facts: dict[str, Any] | None = None  # [question, ...] the situation, and the traits' means
     listed: ListedBelief | None = None  # Only a run for many worlds has more than b̂.
+    prefixes: Prefixes | None = None  # The trips under way, for a head that follows their steps.
 
 
 def as_mind(desire: Tensor | None, belief: Tensor | None, context: Tensor | None) -> Mind:

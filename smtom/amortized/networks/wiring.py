@@ -9,14 +9,8 @@ from smtom.amortized.guide.network import SUMMARY, Guide
 from smtom.amortized.networks.batches import Batch, History, Prefixes
 from smtom.amortized.networks.encoders import Encoders
 from smtom.amortized.networks.familiarity import Trust
-from smtom.amortized.networks.goal_heads import (
-    GoalHead,
-    Question,
-    ReplanningHead,
-    RuleHead,
-    Widths,
-)
-from smtom.amortized.networks.heads import Now, NowHead, after_looking, liking
+from smtom.amortized.networks.goal_heads import GoalHead, Question, RuleHead, Widths
+from smtom.amortized.networks.heads import Course, Now, NowHead, after_looking, liking
 from smtom.amortized.networks.mind import Mind, apply_rule, as_mind
 from smtom.amortized.networks.prior import prior_minds
 from smtom.amortized.networks.traits import TraitHead
@@ -44,6 +38,7 @@ class Output(NamedTuple):
     goal: Tensor  # [question, cut, place]
     desire: Tensor | None  # [question, place]
     belief: Tensor | None  # [question, thing]
+    course: Course | None = None
 
 
 class Network(nn.Module):
@@ -111,7 +106,9 @@ class Network(nn.Module):
         changes = self.desire_head or self.belief_head or self.trait_head or world.sight
         if changes and self.settings.recipe_class.gives_now:
             traits = self.trait_head.width if self.trait_head else 0
-            self.now_head = NowHead(world, self.encoders.prefix_width, traits)
+            is_told = self.encoders.follows_course and not self.has_own_head
+            guesses = bool(world.sight) and not (world.policy or is_told)
+            self.now_head = NowHead(world, self.encoders.prefix_width, traits, guesses=guesses)
 
     def _make_goal_head(self) -> GoalHead:
         world, encoders = self.world, self.encoders
@@ -127,8 +124,6 @@ class Network(nn.Module):
             return encoders.make_learned_head(
                 world, widths, len(self.bypass), with_evidence=extended
             )
-        if world.sight:
-            return ReplanningHead(world, widths)
         return encoders.make_rule_head(world, widths, hedged=extended and bool(self.belief_from))
 
     @classmethod
@@ -190,7 +185,7 @@ class Network(nn.Module):
         if self.trait_head and traits is not None and self.world.acted_on:
             facts = (facts or {}) | self.trait_head.means(traits.detach())
         mind = as_mind(desire, belief, context)._replace(traits=traits, facts=facts)
-        mind = self.encoders.completed(mind, history)
+        mind = self.encoders.completed(mind._replace(prefixes=batch.prefixes), history)
         trips = (history.start >= 0).cumsum(1).flatten() if isinstance(history, History) else None
         return Encoded(mind, desire, belief, self.encoders.prefix(batch.prefixes), trips, summaries)
 
@@ -207,6 +202,11 @@ class Network(nn.Module):
 
     def goal(self, mind: Mind, z: Tensor, start: Tensor) -> Tensor:
         """[question, cut, place] logits from a mind, z [question, cut, width] and start nodes."""
+        return self._goal_and_course(mind, z, start)[0]
+
+    def _goal_and_course(
+        self, mind: Mind, z: Tensor, start: Tensor
+    ) -> tuple[Tensor, Course | None]:
         on_the_way, nothing = self.world.decides_on_the_way, z.new_zeros(len(z), 0)
         desire = liking(mind.desire) if on_the_way and mind.desire is not None else mind.desire
         read = [mind.context] if self.bypass else [desire, mind.belief]
@@ -214,16 +214,25 @@ class Network(nn.Module):
         traits = (
             mind.traits.detach() if mind.traits is not None and self.world.acted_on else nothing
         )
-        logits = self.goal_head(Question(self.with_both_channels(mind), history, traits, z, start))
+        question = Question(self.with_both_channels(mind), history, traits, z, start)
+        logits, course = self.goal_head.with_course(question)
         if on_the_way and mind.facts and "truth" in mind.facts:  # No trip ends at a closed place.
             closed = mind.facts["truth"][:, None, : logits.shape[-1]] == 0
             logits = logits.masked_fill(closed.to(z.device), -torch.inf)
-        return logits
+        return logits, course
 
-    def now(self, prefixes: Prefixes, encoded: Encoded, goal: Tensor) -> Now:
-        """The intention and the mind at each cut, from the goal's logits [question, cut, place]."""
+    def output(self, encoded: Encoded, start: Tensor) -> Output:
+        """The logits for a batch that has been encoded."""
+        mind, desire, belief, z, *_ = encoded
+        if self.has_own_head:
+            return Output(self.goal(mind, z, start), desire, belief)
+        goal, course = self._goal_and_course(mind, z, start)
+        return Output(goal, desire, belief, course)
+
+    def now(self, prefixes: Prefixes, encoded: Encoded, output: Output) -> Now:
+        """The intention and the mind at each cut."""
         assert self.now_head is not None and encoded.trips is not None  # noqa: PT018
-        mind, z, questions = encoded.mind, encoded.z, len(goal)
+        mind, z, goal, questions = encoded.mind, encoded.z, output.goal, len(encoded.z)
         desire = (self.usual_desire if mind.desire is None else mind.desire).expand(questions, -1)
         if encoded.belief is None:
             belief = self.usual_belief.logit(eps=1e-6).expand(questions, -1)
@@ -231,7 +240,8 @@ class Network(nn.Module):
             belief = encoded.belief + self.closed_weight.log()
         traits = z.new_zeros(questions, 0) if mind.traits is None else mind.traits
         before = (part.detach() for part in (desire, belief, traits, encoded.trips, goal))
-        now = self.now_head(*before, z if self.world.routes_are_evidence else z.detach())
+        z = z if self.world.routes_are_evidence else z.detach()
+        now = self.now_head(*before, z, output.course)
         if (noticed := prefixes.noticed) is None:
             return now
         truth = (mind.facts or {})["truth"][:, None].to(z)
@@ -242,8 +252,7 @@ class Network(nn.Module):
         )
 
     def forward(self, batch: Batch) -> Output:
-        mind, desire, belief, z, *_ = self.encode(batch)
-        return Output(self.goal(mind, z, batch.prefixes.nodes[:, 0]), desire, belief)
+        return self.output(self.encode(batch), batch.prefixes.nodes[:, 0])
 
 
 def model_named(name: str) -> type[Network]:

@@ -36,8 +36,9 @@ from smtom.errors import UnsupportedError
 from smtom.randomness import seeded, stream
 
 LONGEST_LOG = 200  # Trips in a training log.
-# Trips a step. Exact goals have less noise than sampled ones, and goals under sight have more.
-_TRIPS, _TRIPS_WITH_EXACT_GOALS, _TRIPS_WITH_SIGHT = 1024, 768, 1536
+# Trips a step. There are fewer where the prefix's evidence is easily learned, and more where a
+# change of mind must be learned from z alone.
+_TRIPS, _FEWER_TRIPS, _MORE_TRIPS = 1024, 768, 1536
 _CONJUGATE_SHARE = 0.7  # Of those. That encoder has less to learn, and a trip costs it more.
 _MOST_CELLS = 2_000_000  # In a step's largest arrays under that encoder.
 LAYOUTS, _STEPS_PER_LAYOUT = 6, 34  # Simulated at once, and then taken in turns.
@@ -92,10 +93,10 @@ class OnlineRecipe(Recipe):
 
     @cached_property
     def _trips(self) -> int:
-        trips = _TRIPS_WITH_EXACT_GOALS if self._has_exact_goals else _TRIPS
-        trips = trips if self.world.sight is None else _TRIPS_WITH_SIGHT
+        trips = _FEWER_TRIPS if self._has_exact_goals else _TRIPS
         if self.encoder_for(self.world, self.settings) != "conjugate":
-            return trips
+            return _MORE_TRIPS if self.world.sight else trips
+        trips = _FEWER_TRIPS if self.world.sight else trips
         return min(round(trips * _CONJUGATE_SHARE), _MOST_CELLS // cells_a_question(self.world))
 
     @classmethod
@@ -120,8 +121,7 @@ class OnlineRecipe(Recipe):
             raise UnsupportedError(
                 f"The conjugate encoder cannot serve a world with {obstacle}. Drop --encoder."
             )
-        plain = not (obstacle or world.beyond_paths or world.traits or settings.tuned)
-        return settings.encoder or ("conjugate" if plain else "counts")
+        return settings.encoder or ("counts" if obstacle or settings.tuned else "conjugate")
 
     @staticmethod
     def ask(world: World, trips: Trips, seen: np.ndarray, seed: int) -> Batch:
@@ -186,7 +186,7 @@ class OnlineRecipe(Recipe):
         output, parts = goal_terms(network, batch, encoded, targets)
         if network.familiarity:
             network.familiarity.meet(batch)
-        further = further_losses(network, batch, encoded, output.goal, targets)
+        further = further_losses(network, batch, encoded, output, targets)
         return self.losses(output, targets) | parts | further
 
     def finish(self, network: Network) -> None:

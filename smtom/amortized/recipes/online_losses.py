@@ -28,14 +28,15 @@ def goal_terms(
     if network.has_own_head:
         return network(batch), {}
     if targets.choice is None:
-        terms = _steady_evidence(head.evidence(z), targets) if network.world.sight else {}
-        return Output(network.goal(mind, z, start), desire, belief), terms
+        output = network.output(encoded, start)
+        guessed = network.world.sight and output.course is None
+        return output, _steady_evidence(head.evidence(z), targets) if guessed else {}
     if network.has_rule and desire is None:
-        return Output(network.goal(mind, z, start), desire, belief), {}
+        return network.output(encoded, start), {}
     evidence = head.evidence(z)
     terms = {"evidence": goal_loss(safe_log(targets.choice)[:, None] + evidence, targets)}
     if not isinstance(head, RuleHead) or head.correction:
-        return Output(network.goal(mind, z, start), desire, belief), terms
+        return network.output(encoded, start), terms
     choice = head.choice(network.with_both_channels(mind), start)[:, None]
     unseen = targets._replace(goal_probs=targets.choice[:, None], observed=targets.asked.float())
     terms["choice"] = goal_loss(choice, unseen)
@@ -52,22 +53,22 @@ def _steady_evidence(evidence: Tensor, targets: Targets) -> dict[str, Tensor]:
 
 
 def further_losses(
-    network: Network, batch: Batch, encoded: Encoded, goal: Tensor, targets: Targets
+    network: Network, batch: Batch, encoded: Encoded, output: Output, targets: Targets
 ) -> dict[str, Tensor]:
     """The losses of the guide, the traits and the `now` fields, as far as a network has them."""
     losses, sites = {}, targets.sites or {}
     if network.guide and encoded.summaries is not None and not network.guide.obstacle_to_traits:
         losses["guide"] = _GUIDE_WEIGHT * network.guide.loss(encoded.summaries, batch, targets)
     if network.trait_head and encoded.mind.traits is not None:
-        trips = len(goal) // len(sites["character"])
+        trips = len(output.goal) // len(sites["character"])
         true = {name: sites[name].repeat_interleave(trips, 0) for name in network.trait_head.names}
         losses["traits"] = network.trait_head.loss(encoded.mind.traits, true, targets.asked.float())
     if not network.now_head:
         return losses
 
-    now = network.now(batch.prefixes, encoded, goal)
+    now = network.now(batch.prefixes, encoded, output)
     weight = targets.observed / (targets.observed.sum() + 1e-9)
-    surprise = torch.zeros_like(goal[..., 0])
+    surprise = torch.zeros_like(output.goal[..., 0])
     if encoded.desire is not None:
         surprise = surprise - (targets.desire[:, None] * now.desire.log_softmax(-1)).sum(-1)
     if encoded.belief is not None:

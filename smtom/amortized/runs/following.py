@@ -42,8 +42,10 @@ class NetworkFollower:
         world = self._network.world
         earlier = (world.remembers or len(trips)) if "earlier" in world.reads else 0
         prefixes = _last_question(self._ask(latest(trips, earlier)).prefixes)
+        mind = self._reading.mind._replace(prefixes=prefixes)
         with single_precision():
-            encoded = self._reading.encoded._replace(z=self._network.encoders.prefix(prefixes))
+            z = self._network.encoders.prefix(prefixes)
+        encoded = self._reading.encoded._replace(mind=mind, z=z)
         return replace(self._reading, prefixes=prefixes, encoded=encoded)
 
     def end(self, trips: Trips) -> None:

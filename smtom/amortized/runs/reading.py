@@ -110,8 +110,9 @@ class Reading:
         if not self.network.now_head:
             return {"intention": self.goal()}
         with single_precision():
-            goal = self.goal_logits(self.mind)
-            now = self.network.now(self.prefixes, self.encoded, goal)
+            output = self.network.output(self.encoded, self.start)
+            output = output._replace(goal=self.goal_logits(self.mind))  # A subclass may differ.
+            now = self.network.now(self.prefixes, self.encoded, output)
         found = {"intention": _shares(now.intention), **self._traits(now.traits)}
         if self.mind.belief is not None:
             found["closed"] = _closed(now.belief)

@@ -112,8 +112,8 @@ class ManyWorlds(OnlineRecipe):
         mind = twin.with_both_channels(encoded.mind)
         choice = cast(RuleHead, twin.goal_head).choice(mind, batch.prefixes.nodes[:, 0])[:, None]
         cast(Trust, twin.familiarity).meet(batch)
-        losses = self.losses(Output(choice, encoded.desire, encoded.belief), targets)
-        return losses | further_losses(twin, batch, encoded, choice, targets)
+        output = Output(choice, encoded.desire, encoded.belief)
+        return self.losses(output, targets) | further_losses(twin, batch, encoded, output, targets)
 
     @torch.no_grad()
     def finish(self, network: Network) -> None:
