@@ -28,7 +28,7 @@ def followed(run, trips, seen, desire, belief):
     """The head's `Course` for a mind that it is told."""
     reading = run.read(trips, seen)
     mind = reading.mind._replace(desire=desire.float(), belief=belief.float())
-    return run.network.output(reading.encoded._replace(mind=mind), reading.start).course
+    return run.network.output(reading.encoded._replace(mind=mind), reading.start)[1]
 
 
 def walk(world, trips, desire, belief):

@@ -38,7 +38,6 @@ class Output(NamedTuple):
     goal: Tensor  # [question, cut, place]
     desire: Tensor | None  # [question, place]
     belief: Tensor | None  # [question, thing]
-    course: Course | None = None
 
 
 class Network(nn.Module):
@@ -221,18 +220,18 @@ class Network(nn.Module):
             logits = logits.masked_fill(closed.to(z.device), -torch.inf)
         return logits, course
 
-    def output(self, encoded: Encoded, start: Tensor) -> Output:
-        """The logits for a batch that has been encoded."""
+    def output(self, encoded: Encoded, start: Tensor) -> tuple[Output, Course | None]:
+        """The logits for an encoded batch, and the agent's course if the goal head follows it."""
         mind, desire, belief, z, *_ = encoded
         if self.has_own_head:
-            return Output(self.goal(mind, z, start), desire, belief)
+            return Output(self.goal(mind, z, start), desire, belief), None
         goal, course = self._goal_and_course(mind, z, start)
-        return Output(goal, desire, belief, course)
+        return Output(goal, desire, belief), course
 
-    def now(self, prefixes: Prefixes, encoded: Encoded, output: Output) -> Now:
-        """The intention and the mind at each cut."""
+    def now(self, prefixes: Prefixes, encoded: Encoded, goal: Tensor, course: Course | None) -> Now:
+        """The intention and the mind at each cut, from the goal's logits [question, cut, place]."""
         assert self.now_head is not None and encoded.trips is not None  # noqa: PT018
-        mind, z, goal, questions = encoded.mind, encoded.z, output.goal, len(encoded.z)
+        mind, z, questions = encoded.mind, encoded.z, len(goal)
         desire = (self.usual_desire if mind.desire is None else mind.desire).expand(questions, -1)
         if encoded.belief is None:
             belief = self.usual_belief.logit(eps=1e-6).expand(questions, -1)
@@ -241,7 +240,7 @@ class Network(nn.Module):
         traits = z.new_zeros(questions, 0) if mind.traits is None else mind.traits
         before = (part.detach() for part in (desire, belief, traits, encoded.trips, goal))
         z = z if self.world.routes_are_evidence else z.detach()
-        now = self.now_head(*before, z, output.course)
+        now = self.now_head(*before, z, course)
         if (noticed := prefixes.noticed) is None:
             return now
         truth = (mind.facts or {})["truth"][:, None].to(z)
@@ -252,7 +251,7 @@ class Network(nn.Module):
         )
 
     def forward(self, batch: Batch) -> Output:
-        return self.output(self.encode(batch), batch.prefixes.nodes[:, 0])
+        return self.output(self.encode(batch), batch.prefixes.nodes[:, 0])[0]
 
 
 def model_named(name: str) -> type[Network]:

@@ -183,10 +183,10 @@ class OnlineRecipe(Recipe):
 
     def objective(self, network: Network, batch: Batch, targets: Targets) -> dict[str, Tensor]:
         encoded = network.encode(batch, for_guide=True)
-        output, parts = goal_terms(network, batch, encoded, targets)
+        output, course, parts = goal_terms(network, batch, encoded, targets)
         if network.familiarity:
             network.familiarity.meet(batch)
-        further = further_losses(network, batch, encoded, output, targets)
+        further = further_losses(network, batch, encoded, output, targets, course)
         return self.losses(output, targets) | parts | further
 
     def finish(self, network: Network) -> None:

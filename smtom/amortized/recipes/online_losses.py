@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from smtom.amortized.networks.batches import Batch, Targets
 from smtom.amortized.networks.goal_heads import RuleHead
+from smtom.amortized.networks.heads import Course
 from smtom.amortized.networks.wiring import Encoded, Network, Output
 from smtom.amortized.recipes.base import BELIEF_WEIGHT, goal_loss
 from smtom.bdi.logspace import safe_log
@@ -15,8 +16,8 @@ _GUIDE_WEIGHT = 0.1  # Its log density is over many more numbers than the other 
 
 def goal_terms(
     network: Network, batch: Batch, encoded: Encoded, targets: Targets
-) -> tuple[Output, dict[str, Tensor]]:
-    """The network's output, and terms that train the factors of its goal apart.
+) -> tuple[Output, Course | None, dict[str, Tensor]]:
+    """`Network.output`, and terms that train the factors of its goal apart.
 
     The evidence of the prefix is learned beside the true mind's choice, so uncertainty about the
     mind adds no noise to it. A plain rule head also learns its choice from the true mind's, with no
@@ -26,21 +27,21 @@ def goal_terms(
     (mind, desire, belief, z, *_), start = encoded, batch.prefixes.nodes[:, 0]
     head = network.goal_head
     if network.has_own_head:
-        return network(batch), {}
+        return network(batch), None, {}
     if targets.choice is None:
-        output = network.output(encoded, start)
-        guessed = network.world.sight and output.course is None
-        return output, _steady_evidence(head.evidence(z), targets) if guessed else {}
+        output, course = network.output(encoded, start)
+        guessed = network.world.sight and course is None
+        return output, course, _steady_evidence(head.evidence(z), targets) if guessed else {}
     if network.has_rule and desire is None:
-        return network.output(encoded, start), {}
+        return *network.output(encoded, start), {}
     evidence = head.evidence(z)
     terms = {"evidence": goal_loss(safe_log(targets.choice)[:, None] + evidence, targets)}
     if not isinstance(head, RuleHead) or head.correction:
-        return network.output(encoded, start), terms
+        return *network.output(encoded, start), terms
     choice = head.choice(network.with_both_channels(mind), start)[:, None]
     unseen = targets._replace(goal_probs=targets.choice[:, None], observed=targets.asked.float())
     terms["choice"] = goal_loss(choice, unseen)
-    return Output((choice + evidence).detach(), desire, belief), terms
+    return Output((choice + evidence).detach(), desire, belief), None, terms
 
 
 def _steady_evidence(evidence: Tensor, targets: Targets) -> dict[str, Tensor]:
@@ -53,7 +54,12 @@ def _steady_evidence(evidence: Tensor, targets: Targets) -> dict[str, Tensor]:
 
 
 def further_losses(
-    network: Network, batch: Batch, encoded: Encoded, output: Output, targets: Targets
+    network: Network,
+    batch: Batch,
+    encoded: Encoded,
+    output: Output,
+    targets: Targets,
+    course: Course | None = None,
 ) -> dict[str, Tensor]:
     """The losses of the guide, the traits and the `now` fields, as far as a network has them."""
     losses, sites = {}, targets.sites or {}
@@ -66,7 +72,7 @@ def further_losses(
     if not network.now_head:
         return losses
 
-    now = network.now(batch.prefixes, encoded, output)
+    now = network.now(batch.prefixes, encoded, output.goal, course)
     weight = targets.observed / (targets.observed.sum() + 1e-9)
     surprise = torch.zeros_like(output.goal[..., 0])
     if encoded.desire is not None:

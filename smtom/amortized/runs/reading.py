@@ -110,9 +110,8 @@ class Reading:
         if not self.network.now_head:
             return {"intention": self.goal()}
         with single_precision():
-            output = self.network.output(self.encoded, self.start)
-            output = output._replace(goal=self.goal_logits(self.mind))  # A subclass may differ.
-            now = self.network.now(self.prefixes, self.encoded, output)
+            _, course = self.network.output(self.encoded, self.start)
+            now = self.network.now(self.prefixes, self.encoded, self.goal_logits(self.mind), course)
         found = {"intention": _shares(now.intention), **self._traits(now.traits)}
         if self.mind.belief is not None:
             found["closed"] = _closed(now.belief)
