@@ -103,26 +103,38 @@ class LearnedRoutes(Planner):
         0.5, low=0.01, high=0.999, description="The chance of stopping at a node of the goal."
     )
     stop_elsewhere: float = parameter(
-        0.05, low=0.002, high=0.999, description="The same for a trip to no listed place."
+        0.05,
+        low=0.002,
+        high=0.999,
+        description="The chance of stopping, on a trip to no listed place.",
     )
     street_prior: float = parameter(
         20.0, low=0.1, high=1e5, description="The trips that a street has before any are counted."
     )
     turn_prior: float = parameter(
-        20.0, low=0.1, high=1e5, description="How many counted turns those weights are worth."
+        20.0,
+        low=0.1,
+        high=1e5,
+        description="How many counted turns `straight` and `u_turn` are worth.",
     )
     goal_prior: float = parameter(
         10.0, low=0.1, high=1e5, description="How many turns to a goal the mixture is worth."
     )
     personal: bool = Field(default=False, description="Whether own earlier routes are followed.")
     own_routes: float = parameter(
-        0.2, low=0.001, high=100.0, description="An own trip to this goal, in mixtures' worth."
+        0.2,
+        low=0.001,
+        high=100.0,
+        description="The weight of an own trip to this goal, where the mixture has 1.",
     )
     own_way_back: float = parameter(
-        0.1, low=0.001, high=100.0, description="The same for one from the goal, walked backwards."
+        0.1,
+        low=0.001,
+        high=100.0,
+        description="The weight of an own trip from this goal, walked backwards.",
     )
     own_turns: float = parameter(
-        0.1, low=0.001, high=100.0, description="The same for one to any goal."
+        0.1, low=0.001, high=100.0, description="The weight of an own trip to any goal."
     )
     counted_on: str = Field(default="", description="The digest of the map that has the counts.")
     counts: dict[str, str] = Field(

@@ -34,7 +34,7 @@ class WorldComparison(NamedTuple):
             its paired `standard_error`, which needs five agents. `impossible` counts agents who
             have probability zero.
         log_density: [world, agent, part] as from `log_predictive`.
-        fits: by name.
+        fits: what `fit` returned for each world, by its name.
     """
 
     table: pd.DataFrame
