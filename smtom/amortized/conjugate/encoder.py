@@ -70,7 +70,7 @@ class ConjugateEncoder(nn.Module):
             return torch.stack(list(wide), -1).flatten(0, 1).to(device)
 
         odds = ((1 - closed).clamp(min=0).log() - closed.log()).clamp(-CERTAIN, CERTAIN)
-        features = self._of_desire(estimate) + self._of_belief(estimate, history, odds)
+        features = self._of_desire(estimate) + self._of_belief(estimate, odds)
         if self.world.sight:
             features += self._of_sight(history)
         logits = as_things([desire.clamp(min=1e-30).log(), odds])
@@ -88,11 +88,9 @@ class ConjugateEncoder(nn.Module):
             *(part[..., category] for part in _of_level(tastes.categories, len(sizes))),
         ]
 
-    def _of_belief(self, estimate: Estimate, history: History, odds: Tensor) -> list[Tensor]:
+    def _of_belief(self, estimate: Estimate, odds: Tensor) -> list[Tensor]:
         """[feature][agent, trip, place or thing]."""
-        update, closed = self.update, estimate.closed
-        went = (history.goal.cpu()[..., None] == torch.arange(len(update.category))).float()
-        visits = totals(went, history._replace(opens=history.opens.cpu()))[1]
+        update, closed, visits = self.update, estimate.closed, estimate.spell_visits
         at_first = (1 - update.hypotheses.mean).float()
         of_places = closed[..., : len(update.category)]
         return [

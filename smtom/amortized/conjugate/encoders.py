@@ -33,6 +33,9 @@ class ConjugateEncoders(Encoders):
     def history(self, history: History, streams: tuple[str, ...]) -> dict[str, Tensor]:
         return self.histories(history) if streams else {}
 
+    def slow_parameters(self) -> list[nn.Parameter]:
+        return list(self.histories.parameters())
+
     def make_desire_head(self, streams: int, places: int) -> nn.Module:
         return Correction(LOG_DESIRE, streams, STREAM, places)
 

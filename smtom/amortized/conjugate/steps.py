@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from smtom.amortized.networks.batches import Prefixes
+from smtom.amortized.networks.layers import running_sum
 from smtom.bdi.walks.walk import first_seen
 from smtom.bdi.world import World
 
@@ -26,10 +26,10 @@ class Stops(NamedTuple):
     about the barriers that the agent may have set out with.
     """
 
+    evidence: Tensor  # [guess, place] log P(the steps so far | intention)
     node: Tensor
     noticed: Tensor  # [thing] in sight on this trip
     lost: Tensor  # [guess, place] seen to be closed, or believed cut off
-    evidence: Tensor  # [guess, place] log P(the steps so far | intention)
     turns_before: Tensor  # [question, cut] how many turns each cut has passed
 
 
@@ -60,19 +60,16 @@ class StepModel(nn.Module):
         cut_off = np.isinf(maps.distance(maps.at(question, step), node[..., None]))
         lost = cut_off | (noticed & shut[:, None])[:, :, None, :places]
         turns_before = (turns[:, None] <= cuts[..., None]).sum(-1)
-        arrays = node, noticed, lost, turns_before
-        node, noticed, lost, turns_before = (torch.from_numpy(a).to(self._device) for a in arrays)
         evidence = self._evidence(maps, prefixes.edges.cpu().numpy(), step)
-        return Stops(node, noticed, lost, evidence, turns_before)
+        return Stops(evidence, *self._tensors(node, noticed, lost, turns_before))
 
     @property
     def sharpness(self) -> Tensor:
         """The logit that a step loses by a detour of one median edge."""
         return (_PACE * self.log_sharpness).exp()
 
-    @property
-    def _device(self) -> torch.device:
-        return self.log_sharpness.device
+    def _tensors(self, *arrays: np.ndarray) -> list[Tensor]:
+        return [torch.from_numpy(array).to(self.log_sharpness.device) for array in arrays]
 
     def _evidence(self, maps: "_Maps", edges: np.ndarray, stops: np.ndarray) -> Tensor:
         """`Stops.evidence` for edges [question, step], at the steps [question, stop]."""
@@ -82,14 +79,10 @@ class StepModel(nn.Module):
         distinct, row = np.unique(taken.ravel(), return_inverse=True)
         log_probs = self._log_probs(maps, *np.divmod(distinct, count))
 
-        # One sum for each stretch between neighbouring stops. Running sums then give the prefixes.
-        moves = np.take_along_axis(np.pad((edges >= 0).cumsum(1), ((0, 0), (1, 0))), stops, 1)
-        sizes = np.tile(np.diff(np.sort(moves), prepend=0).ravel(), guesses)
-        arrays = row, sizes.cumsum() - sizes, moves.argsort(1).argsort(1)
-        row, offsets, rank = (torch.from_numpy(a).to(self._device) for a in arrays)
-        stretches = functional.embedding_bag(row, log_probs, offsets, mode="sum")
-        rising = stretches.view(guesses, *stops.shape, -1).movedim(0, 2).cumsum(1)
-        return rising.take_along_dim(rank[..., None, None], 1)
+        rows = np.full((guesses, *edges.shape), -1)
+        rows[:, question, step] = row.reshape(guesses, -1)
+        rows, cuts = self._tensors(np.concatenate(rows), np.tile(stops, (guesses, 1)))
+        return running_sum(log_probs, rows, cuts).unflatten(0, (guesses, -1)).movedim(0, 2)
 
     def _log_probs(self, maps: "_Maps", which: np.ndarray, edges: np.ndarray) -> Tensor:
         """[row, place] log P(an edge | the node that it leaves, intention), on the maps [row]."""
@@ -101,8 +94,7 @@ class StepModel(nn.Module):
         detours = maps.detour(fork_map[owner], streets.exits[fork_node[owner], slot])
         taken = owner.searchsorted(fork) + edges - streets.exits[streets.sources[edges], 0]
 
-        arrays = detours, owner, fork, taken
-        detours, owner, fork, taken = (torch.from_numpy(a).to(self._device) for a in arrays)
+        detours, owner, fork, taken = self._tensors(detours, owner, fork, taken)
         logits = (-self.sharpness * detours).clamp(min=_UNLIKELIEST)
         totals = logits.new_zeros(len(forks), logits.shape[1]).index_add(0, owner, logits.exp())
         totals = totals.clamp(min=1)  # A fork's best exit adds nothing, unless there is no way on.
@@ -125,7 +117,7 @@ class _Maps:
         known = seen_at[:, None] <= np.hstack([0 * last, self._sightings])[..., None]
         believed = np.where(known[:, :, None], shut[:, None, None], guesses[:, None])
         rows = believed.reshape(np.prod(believed.shape[:-1]), -1)
-        packed = np.packbits(np.pad(rows, ((0, 0), (0, 1))), 1)
+        packed = np.packbits(np.pad(rows, ((0, 0), (0, 1))), 1)  # A byte even with no barrier.
         _, first, which = np.unique(
             packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True
         )

@@ -53,9 +53,27 @@ class Estimate(NamedTuple):
     tastes: Tastes
     conjugate: Tensor  # [place] the desire if all places were always on offer
     previous: Tensor  # [place] the desire of the round before
+    spell_visits: Tensor  # [place]
     closed: Tensor  # [thing] P(believed closed)
     weights: Tensor  # [option] of the `Hypotheses`
     explained: Tensor  # whether some belief allows all the earlier trips of each spell
+
+
+class _Priors(NamedTuple):
+    """[character, ...] the world's Dirichlet priors."""
+
+    log_weight: Tensor
+    categories: Tensor  # [category] concentrations
+    places: Tensor  # [place]
+    category_total: Tensor  # [1]
+    place_total: Tensor  # [place] of each one's category
+
+    @classmethod
+    def of(cls, world: World) -> "_Priors":
+        categories, places = world.category_alpha.float(), world.place_alpha.float()
+        by_category = places @ world.places.membership.float()
+        sums = categories.sum(-1, keepdim=True), by_category[:, world.places.category.tolist()]
+        return cls(world.character_probs.log().float(), categories, places, *sums)
 
 
 class ConjugateUpdate:
@@ -65,11 +83,7 @@ class ConjugateUpdate:
         self.world, self.hypotheses = world, Hypotheses.of(world)
         self.membership = world.places.membership.float()
         self.category = torch.tensor(world.places.category)
-        self._log_weights = world.character_probs.log().float()
-        self._category_alpha = world.category_alpha.float()
-        self._place_alpha = world.place_alpha.float()
-        self._category_total = self._category_alpha.sum(-1, keepdim=True)
-        self._place_total = (self._place_alpha @ self.membership)[:, self.category]
+        self.priors = _Priors.of(world)
         self._traits = {
             n: prior_facts(world)[n].mean(0) for n in world.acted_on if n in world.choice.keywords
         }
@@ -82,12 +96,13 @@ class ConjugateUpdate:
         choices = choices._replace(facts=choices.facts | self._traits)
         went = (history.goal.cpu()[..., None] == torch.arange(len(self.category))).float()
         visits, spell_visits = totals(went, history)
-        counted = _Counted(self, visits, choices.goal.view(went.shape[:2]))
-        tastes = previous = conjugate = counted.tastes(None, None)
+        goal = choices.goal.view(went.shape[:2])
+        counted = _Counted(self, visits, goal)
+        tastes = previous = conjugate = counted.tastes()
         beliefs = _Beliefs(self, history, choices, spell_visits > 0)
         for _ in range(_ROUNDS):
             previous, scores = tastes, beliefs.weigh(tastes.desire)
-            exposures = self._exposures(scores, previous, choices.goal.view(went.shape[:2]))
+            exposures = self._exposures(scores, previous, goal)
             tastes = counted.tastes(*beliefs.expected(*exposures, previous))
         closed = beliefs.closed
         if history.noticed is not None:  # What has been seen is believed.
@@ -97,6 +112,7 @@ class ConjugateUpdate:
             tastes,
             conjugate.desire,
             previous.desire,
+            spell_visits,
             closed,
             beliefs.weights,
             beliefs.explained,
@@ -115,23 +131,25 @@ class _Counted:
     """The visits of some logs, and each character's Dirichlet-multinomial score for them."""
 
     def __init__(self, update: ConjugateUpdate, visits: Tensor, goal: Tensor) -> None:
-        self._update, self._places = update, visits
+        self._update, self._places, priors = update, visits, update.priors
         self._categories = visits @ update.membership
         self._trips = visits.sum(-1, keepdim=True).expand_as(self._categories)
         self._siblings = self._categories[..., update.category]
-        self._category_alpha = update._category_alpha + self._categories[:, :, None]
-        self._place_alpha = update._place_alpha + visits[:, :, None]
-        self._category_total = update._category_total + self._trips[:, :, None]
-        self._place_total = update._place_total + self._siblings[:, :, None]
+        self._category_alpha = priors.categories + self._categories[:, :, None]
+        self._place_alpha = priors.places + visits[:, :, None]
+        self._category_total = priors.category_total + self._trips[:, :, None]
+        self._place_total = priors.place_total + self._siblings[:, :, None]
 
         self._theta = self._category_alpha / self._category_total
         self._phi = self._place_alpha / self._place_total
         desires = self._theta[..., update.category] * self._phi
         predicted = desires.take_along_dim(goal.clamp(min=0)[..., None, None], -1)[..., 0]
         scores = _shifted(predicted.log() * (goal[..., None] >= 0)).cumsum(1)
-        self._scores = update._log_weights + scores
+        self._scores = priors.log_weight + scores
 
-    def tastes(self, category_exposure: Tensor | None, place_exposure: Tensor | None) -> Tastes:
+    def tastes(
+        self, category_exposure: Tensor | None = None, place_exposure: Tensor | None = None
+    ) -> Tastes:
         """The tastes, given exposures [agent, trip, category or place], or the usual ones."""
         update, scores, theta, phi = self._update, self._scores, self._theta, self._phi
         if category_exposure is None or place_exposure is None:
@@ -152,8 +170,9 @@ class _Counted:
         desire = (weights[..., None] * desires).sum(2)
         second = (weights[..., None] * (desires / desire[:, :, None]).square()).sum(2)
         share = desire @ update.membership
-        category_total = (weights @ update._category_total).expand_as(share)
-        within, place_total = desire / share[..., update.category], weights @ update._place_total
+        category_total = (weights @ update.priors.category_total).expand_as(share)
+        within = desire / share[..., update.category]
+        place_total = weights @ update.priors.place_total
         return Tastes(
             desire,
             (second - 1).clamp(min=0).sqrt(),

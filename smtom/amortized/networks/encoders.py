@@ -51,6 +51,10 @@ class Encoders(nn.Module, ABC):
         `history` is a `History` under the `online` recipe, and `Contexts` under `paper`.
         """
 
+    def slow_parameters(self) -> list[nn.Parameter]:
+        """Those that start near their optimum, so that the `online` recipe takes shorter steps."""
+        return []
+
     def completed(self, mind: Mind, history: Any) -> Mind:
         """A mind with whatever else its goal head reads."""
         return mind

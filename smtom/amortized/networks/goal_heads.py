@@ -1,4 +1,4 @@
-"""The three ways in which a mind and a prefix become the logits of a goal."""
+"""How a mind and a prefix become the logits of a goal. These heads suit any encoders."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple

@@ -41,12 +41,19 @@ def table(rows: int, width: int, scale: float) -> nn.Embedding:
 
 def walked_sum(edges: nn.Embedding, prefixes: Prefixes) -> Tensor:
     """[question, cut, width] the sum of the embeddings of the edges walked by each cut."""
+    return running_sum(edges.weight, prefixes.edges, prefixes.seen - 1)
+
+
+def running_sum(values: Tensor, rows: Tensor, cuts: Tensor) -> Tensor:
+    """[path, cut, width] the sum of values [row, width] over the steps before cuts [path, cut].
+
+    `rows` [path, step] is each step's row. It is -1 for a pause, and from a path's last cut on.
+    """
     # One bag for each stretch between neighbouring cuts; running sums then give the prefixes.
-    moves = functional.pad((prefixes.edges >= 0).cumsum(1), (1, 0))  # A pause walks no edge.
-    steps, order = moves.gather(1, prefixes.seen - 1).sort(dim=1)
+    moves = functional.pad((rows >= 0).cumsum(1), (1, 0))
+    steps, order = moves.gather(1, cuts).sort(dim=1)
     sizes = steps.diff(dim=1, prepend=torch.zeros_like(steps[:, :1])).flatten()
-    walked = prefixes.edges[prefixes.edges >= 0]
-    bags = functional.embedding_bag(walked, edges.weight, sizes.cumsum(0) - sizes, mode="sum")
+    bags = functional.embedding_bag(rows[rows >= 0], values, sizes.cumsum(0) - sizes, mode="sum")
     rising = bags.unflatten(0, steps.shape).cumsum(1)
     return rising.gather(1, order.argsort(dim=1)[..., None].expand_as(rising))
 

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 
 from smtom.amortized.conjugate.choices import cells_a_question, obstacle_to_conjugate
-from smtom.amortized.conjugate.encoder import ConjugateEncoder
 from smtom.amortized.conjugate.encoders import ConjugateEncoders
 from smtom.amortized.networks.batches import Batch, Targets, moved
 from smtom.amortized.networks.encoders import Encoders
@@ -112,10 +111,10 @@ class OnlineRecipe(Recipe):
 
     @classmethod
     def encoder_for(cls, world: World, settings: Settings) -> str | None:
-        if cls.make_encoders.__func__ is not OnlineRecipe.make_encoders.__func__:  # type: ignore[attr-defined]
-            return (
-                "counts" if settings.encoder == "counts" else super().encoder_for(world, settings)
-            )
+        maker = next(base for base in cls.__mro__ if "make_encoders" in vars(base))
+        if maker is not OnlineRecipe:  # A subclass has its own. Its stored runs may say "counts".
+            stored = settings.encoder == "counts"
+            return "counts" if stored else super().encoder_for(world, settings)
         obstacle = obstacle_to_conjugate(world)
         if obstacle and settings.encoder == "conjugate":
             raise UnsupportedError(
@@ -237,9 +236,10 @@ class OnlineRecipe(Recipe):
         matrices = (m.weight for m in network.modules() if isinstance(m, nn.Linear))
         hidden = {weight for weight in matrices if min(weight.shape) >= _LEAST_HIDDEN} - tables
         slow = set(network.guide.slow_parameters() if network.guide else ())
-        if isinstance(histories := getattr(network.encoders, "histories", None), ConjugateEncoder):
+        slow |= set(network.encoders.slow_parameters())
+        if network.encoders.starts_calibrated:
             # What is left to learn is small beside the noise of the simulated minds.
-            for part in (histories, network.desire_head, network.belief_head):
+            for part in (network.desire_head, network.belief_head):
                 slow |= set(part.parameters() if part else ())
         if head := getattr(network.guide, "head", None):
             hidden -= {head.weight}
