@@ -39,7 +39,11 @@ def wrap_message(text: str) -> str:
 
 def print_json(value: Any) -> None:
     """One line of strict JSON, in which an undefined or infinite number is null."""
-    click.echo(json.dumps(_finite(value), allow_nan=False))
+    try:
+        line = json.dumps(value, allow_nan=False)
+    except ValueError:  # Few values have such a number, and looking for one is slow.
+        line = json.dumps(_finite(value), allow_nan=False)
+    click.echo(line)
 
 
 def save_afterwards(words: str, save: Callable[[], object]) -> None:
