@@ -1,52 +1,64 @@
-"""CPU time and peak memory of `infer --run pretrained --json`, for a population and a tenth of it.
+"""Time and peak memory of `infer --run pretrained --json`, for a population and a tenth of it.
 
-The agents make short trips on a grid with eight places. Each size has its own process.
+The agents are simulated from the paper's world. Each command has its own process, whose CPU time
+and memory leave out those of any workers. Equal digests of the output show equal answers.
 """
 
-import os
-import subprocess
-import sys
+import hashlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
 
+from benchmarks.measure import process
+from smtom.cli import options
+from smtom.cli.printing import print_table
+
+CLI = Path(__file__).parents[1] / "cli.py"
 _WRITE = """
 import sys, smtom
 from smtom.bdi.simulate import draw
-folder, agents, trips = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-kinds = dict(zip("ABCDEFGH", ["food"] * 3 + ["gym"] * 2 + ["home"] * 3))
-world = smtom.grid_world("A.B.C\\nD...E\\nF.G.H", sight=None, categories=kinds)
-closed = {"usual": [], "a": ["A"], "bd": ["B", "D"], "ce": ["C", "E"]}
-world = world.replace(beliefs=smtom.Catalogue(closed=closed), start=smtom.HomeStart())
-smtom.save_world(world, f"{folder}/world.toml", overwrite=True)
-routes, ids = draw(world, agents, [trips]).routes, world.streets.ids
-with open(f"{folder}/log.jsonl", "w") as log:
-    for agent in range(agents):
-        for route in routes:
-            path = ", ".join(f'"{ids[node]}"' for node in route[agent].tolist() if node >= 0)
-            print(f'{{"agent": {agent}, "path": [{path}]}}', file=log)
+file, graph, agents, trips = *sys.argv[1:3], *map(int, sys.argv[3:])
+world = smtom.load_world(graph=graph or None)
+ids = [f'"{node}"' for node in world.streets.ids]
+with open(file, "w") as log:
+    for first in range(0, agents, 5000):
+        routes = draw(world, min(agents - first, 5000), [trips], seed=first).routes
+        for agent, paths in enumerate(zip(*routes), first):
+            for path in paths:
+                nodes = ", ".join(ids[node] for node in path[path >= 0].tolist())
+                print(f'{{"agent": {agent}, "path": [{nodes}]}}', file=log)
 """
 
 
 @click.command(help=__doc__)
+@options.graph
 @click.option("--agents", default=100_000)
-@click.option("--trips", default=3, help="Of each agent.")
-def main(agents: int, trips: int) -> None:
-    for count in (agents // 10, agents):
-        with TemporaryDirectory() as folder:
-            subprocess.run(
-                [sys.executable, "-c", _WRITE, folder, str(count), str(trips)], check=True
-            )
-            command = [sys.executable, "cli.py", "infer", str(Path(folder, "log.jsonl")), "--json"]
-            command += ["--world", str(Path(folder, "world.toml")), "--run", "pretrained"]
-            with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
-                assert child.stdout is not None
-                lines = sum(1 for _ in child.stdout)
-                used = os.wait4(child.pid, 0)[2]
-        gigabytes = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-        seconds = used.ru_utime + used.ru_stime
-        click.echo(f"{count:,} agents, {lines:,} lines: {seconds:.0f} CPU s, {gigabytes:.2f} GB")
+@click.option("--trips", default=4, help="Of each agent.")
+@click.option("--jobs", type=int, help="Also answer the tenth with so many processes.")
+@click.option("--scheduler", help="Also answer the tenth on this Dask cluster.")
+def main(graph: Path | None, agents: int, trips: int, **workers: int | str | None) -> None:
+    others = [[f"--{name}", value] for name, value in workers.items() if value]
+    rows = [["agents", "", "wall s", "CPU s", "peak GB", "lines", "digest"]]
+    with TemporaryDirectory() as folder:
+        log, answers = Path(folder, "log.jsonl"), Path(folder, "answers.jsonl")
+        command = [CLI, "infer", log, "--run", "pretrained", "--json"]
+        command += ["--graph", graph] if graph else []
+        for count, ways in ((agents // 10, [[], *others]), (agents, [[]])):
+            process("-c", _WRITE, log, graph or "", count, trips, cache=folder)
+            for way in ways:
+                used = process(*command, *way, cache=folder, output=answers)
+                costs = f"{used.wall:.0f}", f"{used.cpu:.0f}", f"{used.gigabytes:.2f}"
+                rows.append([f"{count:,}", way[0] if way else "", *costs, *_contents(answers)])
+    print_table(rows)
+
+
+def _contents(file: Path) -> tuple[str, str]:
+    """How many lines a file has, and the start of its digest."""
+    with file.open("rb") as stream:
+        lines = sum(1 for _ in stream)
+        stream.seek(0)
+        return f"{lines:,}", hashlib.file_digest(stream, "sha256").hexdigest()[:8]
 
 
 if __name__ == "__main__":

@@ -5,7 +5,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryFile
 from typing import Any, NamedTuple, TypeVar
 
 import click
@@ -35,18 +37,22 @@ def typical(work: Callable[[], Any], repeats: int = 5) -> float:
     return median(timed(work)[0] for _ in range(repeats))
 
 
-def process(*arguments: object, cache: str) -> Usage:
-    """Run Python with a route cache. Its peak memory starts from ours, so import no torch here."""
+def process(*arguments: object, cache: str, output: Path | None = None) -> Usage:
+    """Run Python with a route cache. What it prints is returned, or left in the file `output`.
+
+    Its peak memory starts from ours, so import no torch here.
+    """
     command, began = [sys.executable, *map(str, arguments)], time.perf_counter()
     environment = os.environ | {"SMTOM_CACHE": cache}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as child:
-        assert child.stdout is not None
-        output = child.stdout.read()
-        _, status, used = os.wait4(child.pid, 0)
+    with output.open("w") if output else TemporaryFile("w+") as stream:
+        with subprocess.Popen(command, stdout=stream, env=environment) as child:
+            _, status, used = os.wait4(child.pid, 0)
+        stream.seek(0)
+        printed = "" if output else stream.read()
     if status:
         raise click.ClickException(f"This failed: {' '.join(command)}")
     peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Usage(time.perf_counter() - began, used.ru_utime + used.ru_stime, peak / 1e9, output)
+    return Usage(time.perf_counter() - began, used.ru_utime + used.ru_stime, peak / 1e9, printed)
 
 
 def interval(value: float, low: float, high: float, *, digits: int) -> str:
