@@ -20,7 +20,7 @@ from smtom.randomness import stream
 from smtom.stats.metrics import kl, total_variation
 from smtom.workers import SERIAL, Workers
 
-METRICS = ("goal_kl", "closed_error", "desire_error", "doubted")
+METRICS = ("goal_kl", "closed_error", "desire_error", "doubted", "trusted_desire_error")
 _SPELLS = (4,) * 8
 _FEWEST_WORLDS = 5  # For an interval.
 
@@ -50,7 +50,8 @@ def compare_on_worlds(
         A row for each run and world, with the network's own distance from the posterior: `goal_kl`
         in nats, as a mean over four reveals; `closed_error`, the mean absolute difference in
         P(closed); and `desire_error`, in total variation. `doubted` is the share of questions that
-        the run does not trust. `attrs["means"]` has each one's mean and 95% interval over worlds.
+        the run does not trust, and `trusted_desire_error` is over the others, which `infer` leaves
+        to the network. `attrs["means"]` has each one's mean and 95% interval over worlds.
     """
     named = name_runs([runs] if isinstance(runs, Run) else runs)
     families = {run.settings.worlds for run in named.values()}
@@ -83,7 +84,10 @@ def distances(run: Run, log: Log, exact: xr.Dataset) -> dict[str, float]:
     if "closed" in found:
         scores["closed_error"] = np.abs(exact.closed.values - found.closed.values).mean()
     if "desire" in found:
-        scores["desire_error"] = total_variation(exact.desire.values, found.desire.values).mean()
+        errors = total_variation(exact.desire.values, found.desire.values)
+        scores["desire_error"] = errors.mean()
+        if (trusted := found.trusted.values.all(1)).any():
+            scores["trusted_desire_error"] = errors[trusted].mean()
     scores["doubted"] = 1 - found.trusted.values.mean()
     return {name: float(value) for name, value in scores.items()}
 

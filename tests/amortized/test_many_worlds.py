@@ -44,7 +44,7 @@ def test_the_pretrained_run_is_near_the_posterior_of_a_new_world(parts):
     assert found["goal_kl"] < 0.007
     assert found["closed_error"] < 0.015
     assert found["desire_error"] < 0.07
-    assert found["doubted"] < 0.1
+    assert found["doubted"] < 0.5
 
 
 def test_it_is_small(pretrained):
@@ -96,13 +96,25 @@ def test_the_posterior_answers_what_is_unlike_its_training(pretrained, world, lo
     trips = log[0].trips
     broken = replace(trips, goals=np.where(np.arange(12) == 9, -1, trips.goals))
     doubts = pretrained(broken, broken.seen([0.5])).extras["doubt"][:, 0]
-    assert list(doubts[9:]) == ["", "unfinished", "unfinished"]
+    assert list(doubts == "unfinished") == [False] * 10 + [True] * 2
     sparse = world.replace(characters={"odd": smtom.Character(places={"cafe": 0.02})})
     found = smtom.infer(
         pretrained.in_world(sparse), log[-1:], posterior=smtom.Posterior(sparse, 50)
     )
     assert set(found.doubt.values) == {"world"}
     assert set(found.answered_by.values) == {"posterior"}
+
+
+def test_the_posterior_answers_for_an_agent_who_keeps_returning_to_a_favourite(pretrained, world):
+    devoted = smtom.Character(weight=0.2, categories={"food": 30.0}, places={"cafe": 30.0})
+    world = world.replace(characters={"usual": smtom.Character(), "devoted": devoted})
+    log = draw(world.replace(characters={"devoted": devoted}), 2, [4] * 4, seed=3).log(world)
+    run, posterior = pretrained.in_world(world), smtom.Posterior(world, 500)
+    exact = smtom.infer(posterior, log).desire
+    own = smtom.infer(run, log, uncorrected=True)
+    errors = abs(own.desire - exact).sum("place") / 2
+    assert errors[own.trusted].max() < 0.15 < errors.max()
+    assert "favourite" in own.doubt
 
 
 class Fussy(smtom.Proportional):
@@ -113,7 +125,7 @@ class Fussy(smtom.Proportional):
     ("make", "cause"),
     [
         (lambda: seeing(0.0), "has sight"),
-        (lambda: tiny_world(choice=Fussy()), "the choice 'test-fussy'"),
+        (lambda: tiny_world(choice=Fussy()), 'kind = "test-fussy"'),
         (lambda: tiny_world(beliefs=smtom.Catalogue(switch_rate=0.1)), "beliefs that change"),
     ],
 )

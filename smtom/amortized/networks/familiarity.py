@@ -36,6 +36,7 @@ DOUBTS = {
     "detour": Doubt("wander more than training trips did", 0.008),
     "length": Doubt("come after a longer log or spell than any in training", 0.0),
     "tastes": Doubt("come after visits that few characters make", 0.012),
+    "favourite": Doubt("come after many returns to one favourite place", 0.0),
     "situation": Doubt("have a time, covariate or truth that training lacked", 0.0),
     "unfinished": Doubt("come after a trip that did not arrive", 0.0),
     "world": Doubt("are in a world unlike any in training", 0.0),

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from smtom.amortized.conjugate.choices import obstacle_to_conjugate
-from smtom.amortized.networks.batches import Batch, Targets, moved
+from smtom.amortized.networks.batches import Batch, Targets
 from smtom.amortized.networks.encoders import Encoders
 from smtom.amortized.networks.familiarity import Trust
 from smtom.amortized.networks.goal_heads import RuleHead
@@ -19,7 +19,6 @@ from smtom.amortized.settings import Settings
 from smtom.amortized.worlds.asking import ask_many, mind_batch
 from smtom.amortized.worlds.encoders import MindEncoders
 from smtom.amortized.worlds.families import Worlds, family_named
-from smtom.amortized.worlds.trust import DOUBTED_TASTES
 from smtom.bdi.logs import Trips
 from smtom.bdi.simulate import Draws, draw
 from smtom.bdi.world import World
@@ -28,7 +27,6 @@ from smtom.randomness import seeded, stream
 
 _STEPS_A_WORLD = 4
 _CELLS = 24_000  # Trips times places, in a step.
-_CALIBRATION_WORLDS = 48
 
 
 class _Simulated(NamedTuple):
@@ -115,21 +113,6 @@ class ManyWorlds(OnlineRecipe):
         output = Output(choice, encoded.desire, encoded.belief)
         return self.losses(output, targets) | further_losses(twin, batch, encoded, output, targets)
 
-    @torch.no_grad()
-    def finish(self, network: Network) -> None:
-        """Set the limit of unsettled tastes, on worlds that were not trained on."""
-        steps_a_cycle, scores = LAYOUTS * _STEPS_A_WORLD, []
-        for number in range(min(self.steps, _CALIBRATION_WORLDS)):
-            cycle, slot = divmod(number, LAYOUTS)
-            batch, targets = self.batch(
-                (self.steps // steps_a_cycle + 1 + cycle) * steps_a_cycle + slot
-            )
-            trust = cast(Trust, self._twin(network, targets).familiarity)
-            found = trust.of_history(moved(batch, network.closed_weight.device))
-            scores.append(found[:, 0].cpu()[targets.asked])
-        limit = torch.cat(scores).quantile(1 - DOUBTED_TASTES)
-        cast(Trust, network.familiarity).limits.fill_(float(limit))
-
     def _twin(self, network: Network, targets: Targets) -> Network:
         """The network in a batch's world."""
         assert targets.world is not None
@@ -150,11 +133,11 @@ class ManyWorlds(OnlineRecipe):
 
 def require_taken(world: World, settings: Settings) -> None:
     """Refuse a world that a run for many worlds cannot answer for, and name the cause."""
-    if obstacle := _obstacle(world):
-        raise _not_taken(obstacle)
     for role, kinds in _kinds(type(family_named(settings.worlds or ""))).items():
         if type(part := getattr(world, role)) not in kinds:
-            raise _not_taken(f"the {role} {part.kind!r}, which its training never had")
+            raise _not_taken(f'[{role}] kind = "{part.kind}", which its training never had')
+    if obstacle := _obstacle(world):
+        raise _not_taken(obstacle)
 
 
 @cache
@@ -163,12 +146,12 @@ def _kinds(family: type[Worlds]) -> dict[str, set[type]]:
 
 
 def _obstacle(world: World) -> str | None:
+    if not world.places.has_map:
+        return "no map"
     if world.sight:
         return "sight"
     if world.traits:
         return f"the trait {next(iter(world.traits))!r}"
-    if not world.places.has_map:
-        return "no map"
     if world.planner.keywords and not world.policy:
         return f"a planner that reads {world.planner.keywords[0]!r}"
     return obstacle_to_conjugate(world) or world.beyond_paths
@@ -176,6 +159,6 @@ def _obstacle(world: World) -> str | None:
 
 def _not_taken(cause: str) -> UnsupportedError:
     return UnsupportedError(
-        f"A run for many worlds cannot take this one, which has {cause}. Ask the posterior, or "
-        "train a run for this world with `amortize`."
+        f"This run cannot answer in a world that has {cause}. Leave out --run to ask the "
+        "posterior, or train a run for this world with `amortize`."
     )
