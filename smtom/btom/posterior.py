@@ -264,10 +264,10 @@ def _error(name: str, by_chain: np.ndarray, within: Means, axes: int) -> np.ndar
     estimates = [sampling_error(by_chain)]
     if name in within:
         estimates.append(np.linalg.norm(within[name], axis=0) / len(by_chain))
-    return distance(name, np.stack(estimates), 1 + axes).max(0)
+    return _distance(name, np.stack(estimates), 1 + axes).max(0)
 
 
-def distance(name: str, gaps: np.ndarray, axes: int) -> np.ndarray:
+def _distance(name: str, gaps: np.ndarray, axes: int) -> np.ndarray:
     """A field's absolute differences as one number each, on their first axes.
 
     It is the total variation for goals, intentions and desires, and otherwise the mean.

@@ -1,13 +1,11 @@
 """A run's guide as the proposal of importance sampling, whose target is the posterior."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 import torch
-from pyro.ops.stats import fit_generalized_pareto
-from scipy.stats import genpareto
-from torch import Tensor
 
 from smtom.amortized.guide.program import Proposal
 from smtom.amortized.runs.run import Run
@@ -18,45 +16,20 @@ from smtom.bdi.watching import watching
 from smtom.bdi.world import World
 from smtom.btom.engines import Minds, Weighing, condition_on_prefix, stacked
 from smtom.btom.posterior import ChainResult, Posterior, pooled
-from smtom.evaluation.pilot import far_apart, pilot_of
+from smtom.errors import SmtomError
+from smtom.evaluation.fallback import with_posterior
+from smtom.evaluation.importance import (
+    Weights,
+    guide_covers_beliefs,
+    scouts_cover_minds,
+    smoothed,
+)
 from smtom.randomness import seeded, threads
 
-HIGHEST_K_HAT = 0.7  # Beyond it, smoothed weights converge too slowly to rely on.
 _WORST_K_HAT = 99.0  # Reported for a tail that cannot be fitted, since JSON has no infinity.
-_FEWEST = 5  # Weights, that a tail can be fitted to.
-_LEAST_ESS = 0.02  # Of the draws. So few can have a light tail and still say little.
+# Of the draws, before a trip and after its prefix. So few can have a light tail and say little.
+_LEAST_ESS, _LEAST_PREFIX_ESS = 0.05, 0.02
 _KEPT_SHARE, _LEAST_KEPT_ESS = 0.4, 0.1  # Of new draws' effective size, and of their number.
-
-
-class Weights(NamedTuple):
-    """Pareto-smoothed importance weights."""
-
-    weight: Tensor  # [draw] summing to one
-    khat: float  # The shape of their tail; infinite if it is too short to fit, and 0 if tied.
-
-    @property
-    def ess(self) -> float:
-        """The effective sample size, as a share of the draws."""
-        return float(1 / self.weight.square().sum() / len(self.weight))
-
-
-def smoothed(log_weight: Tensor) -> Weights:
-    """Replace the largest weights by quantiles of a generalised Pareto (Vehtari et al., 2024)."""
-    draws = len(log_weight)
-    if not log_weight.max() > -torch.inf:
-        return Weights(torch.full_like(log_weight, 1 / draws), np.inf)
-    size = int(np.ceil(min(draws / 5, 3 * np.sqrt(draws))))
-    weight = (log_weight - log_weight.max()).exp()
-    largest, order = weight.topk(size + 1)
-    cutoff, above = largest[-1], largest[:-1] > largest[-1] * (1 + 1e-9)
-    excess, khat = (largest[:-1] - cutoff)[above].flip(0), 0.0
-    if size < _FEWEST or 0 < len(excess) < _FEWEST:
-        khat = np.inf
-    elif len(excess.log().round(decimals=6).unique()) >= _FEWEST:  # Or else the mind is finite.
-        khat, scale = fit_generalized_pareto(excess)
-        tail = genpareto.ppf((np.arange(len(excess)) + 0.5) / len(excess), khat, scale=scale)
-        weight[order[:-1][above].flip(0)] = (cutoff + torch.from_numpy(tail)).clamp(max=1)
-    return Weights(weight / weight.sum(), khat)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +37,8 @@ class Corrected:
     """An observer that weights a run's draws by the program's density, before each trip.
 
     Beliefs that can be listed are summed out, and others are drawn from the guide. Its extras are
-    `ess`, `khat`, and `answered_by`: "guide", or "sampler" where the weights failed, or where a
-    small run of the sampler gives another answer.
+    the Monte Carlo errors, `ess`, `khat`, and `answered_by`: "guide", or "sampler" where the
+    weights failed. The sampler answers throughout in a world whose minds the draws might miss.
 
     Attributes:
         run: the trained network whose guide draws the minds.
@@ -95,8 +68,22 @@ class Corrected:
         return replace(self, posterior=watching(self.posterior))
 
     def __call__(self, trips: Trips, seen: np.ndarray, *, now: bool = False) -> Attribution:
-        proposal, key = self.run.proposal(trips), (self.posterior.seed, trips.agent, "corrected")
-        draws = _WeightedDraws(proposal, self.posterior)
+        draws = _WeightedDraws(self.run.proposal(trips), self.posterior)
+        if self._covers_minds and (guide_covers_beliefs(self.world) or not draws.have_beliefs):
+            # A rule may overflow for a scout. The sampler copes, or meets any other fault again.
+            with suppress(SmtomError, ArithmeticError, ValueError):
+                return self._corrected(draws, trips, seen, now=now)
+        unweighted = np.zeros(len(trips))
+        return _noted(self.posterior(trips, seen, now=now), unweighted, unweighted + np.inf, True)
+
+    @cached_property
+    def _covers_minds(self) -> bool:
+        return scouts_cover_minds(self.world, self.posterior.particles)
+
+    def _corrected(
+        self, draws: "_WeightedDraws", trips: Trips, seen: np.ndarray, *, now: bool
+    ) -> Attribution:
+        key = self.posterior.seed, trips.agent, "corrected"
         weights, before, during = [], [], []
         for trip in range(len(trips)):
             with seeded(*key, trip), threads(1), torch.no_grad(), on_its_own():
@@ -123,19 +110,11 @@ class Corrected:
         found = pooled([ChainResult(stacked(before), np.zeros(seen.shape), means, {})])
 
         ess, khat = np.array([(own.ess, own.khat) for own in weights]).T
-        failed = (khat > HIGHEST_K_HAT) | (ess < _LEAST_ESS) | np.isneginf(log_evidence).any(1)
+        failed = np.array([not own.are_sound for own in weights]) | (ess < _LEAST_ESS)
+        failed |= np.isneginf(log_evidence).any(1)
         collapsed = np.stack([one.unevenness for one in during]) * self.posterior.particles
-        failed |= (collapsed * _LEAST_ESS > 1).any(1)
-        failed |= _contradicted(found, pilot_of(self.posterior)(trips, seen, now=now))
-        if failed.any():
-            rows = np.flatnonzero(failed)
-            early = np.arange(rows[-1] + 1)
-            _copy_rows(self.posterior(trips.select(early), seen[early], now=now), found, rows)
-        answered_by = np.where(failed, "sampler", "guide")
-        return replace(
-            found,
-            extras={"ess": ess, "khat": khat.clip(max=_WORST_K_HAT), "answered_by": answered_by},
-        )
+        failed |= (collapsed * _LEAST_PREFIX_ESS > 1).any(1)
+        return _noted(with_posterior(found, self.posterior, trips, seen, failed), ess, khat, failed)
 
 
 class _WeightedDraws:
@@ -148,44 +127,31 @@ class _WeightedDraws:
     def __init__(self, proposal: Proposal, posterior: Posterior) -> None:
         self._proposal, self._count = proposal, posterior.particles
         self._weighing = Weighing(posterior.world, proposal.trips, self._count, posterior.engine)
-        self._log_ratio = torch.zeros(())  # [draw] log prior − log q
         self._fresh_ess = 1.0
+        with seeded("trial"), torch.no_grad(), on_its_own():
+            self._drawn = proposal.before(0).sample(self._count, beliefs=False)
+            self.have_beliefs = self._weighing.needs_beliefs(self._drawn.mind)
 
     def before(self, trip: int) -> tuple[Minds, Weights]:
         """The minds before a trip, each draw weighing one, and the draws' weights."""
         if carried := self._weighing.onward(trip):
-            weights = smoothed(self._log_ratio + carried[1])
+            weights = smoothed(self._drawn.log_ratio + carried[1], self._drawn.missed)
             enough = max(_KEPT_SHARE * self._fresh_ess, _LEAST_KEPT_ESS)
-            if weights.ess >= enough and weights.khat <= HIGHEST_K_HAT:
+            if weights.ess >= enough and weights.are_sound:
                 return carried[0], weights
-        proposal = self._proposal.before(trip)
-        drawn = proposal.sample(self._count, beliefs=False)
-        if self._weighing.needs_beliefs(drawn.mind):
-            drawn = proposal.sample(self._count)
+        drawn = self._proposal.before(trip).sample(
+            self._count, beliefs=self.have_beliefs, scouts=True
+        )
         sampled = {name: value for name, value in drawn.sites.items() if name not in drawn.mind}
         minds, log_likelihood = self._weighing.before(trip, drawn.mind, sampled)
-        weights = smoothed(drawn.log_ratio + log_likelihood)
-        self._log_ratio, self._fresh_ess = drawn.log_ratio, weights.ess
+        weights = smoothed(drawn.log_ratio + log_likelihood, drawn.missed)
+        self._drawn, self._fresh_ess = drawn, weights.ess
         return minds, weights
 
 
-def _contradicted(found: Attribution, pilot: Attribution) -> np.ndarray:
-    """[trip] whether any field differs by more than the two Monte Carlo errors allow."""
-    theirs, apart = _arrays(pilot), []
-    for name, ours in _arrays(found).items():
-        field = "intention" if name == "intention_now" else name
-        error = np.hypot(found.extras[f"{field}_error"], pilot.extras[f"{field}_error"])
-        apart.append(far_apart(name.removesuffix("_now"), ours, theirs[name], error))
-    return np.any(apart, axis=0)
-
-
-def _copy_rows(source: Attribution, target: Attribution, rows: np.ndarray) -> None:
-    exact = _arrays(source)
-    for name, values in _arrays(target).items():
-        values[rows] = exact[name][rows]
-
-
-def _arrays(one: Attribution) -> dict[str, np.ndarray]:
-    assert one.closed is not None and one.desire is not None  # noqa: PT018
-    now = {f"{name}_now": values for name, values in one.now.items()}
-    return {"goal": one.goal, "closed": one.closed, "desire": one.desire, **one.traits, **now}
+def _noted(
+    found: Attribution, ess: np.ndarray, khat: np.ndarray, failed: np.ndarray | bool
+) -> Attribution:
+    answered_by = np.where(np.broadcast_to(failed, ess.shape), "sampler", "guide")
+    extras = {"ess": ess, "khat": khat.clip(max=_WORST_K_HAT), "answered_by": answered_by}
+    return replace(found, extras=found.extras | extras)

@@ -14,6 +14,7 @@ from smtom.bdi.watching import watching
 from smtom.bdi.world import World
 from smtom.btom.posterior import Posterior
 from smtom.errors import SmtomError
+from smtom.evaluation.fallback import with_posterior, with_rows
 from smtom.io.logs.watch import Watcher
 
 NETWORK, POSTERIOR = "network", "posterior"  # The values of `answered_by`.
@@ -85,7 +86,7 @@ class Guarded:
     ) -> list[Attribution]:
         """The attributions of several agents, whom the network may read in one batch."""
         found = self.run.many(agents, seen, now=now)
-        return [self._checked(*own, now) for own in zip(found, agents, seen, strict=True)]
+        return [self._checked(*own) for own in zip(found, agents, seen, strict=True)]
 
     def watch(
         self, agent: str | int, *, now: bool | None = None, restore: Path | str | None = None
@@ -100,16 +101,12 @@ class Guarded:
             return np.zeros(len(found.goal), bool)
         return np.asarray(~found.extras["trusted"].all(1))
 
-    def _checked(
-        self, found: Attribution, trips: Trips, seen: np.ndarray, now: bool
-    ) -> Attribution:
-        doubted, exact = self.doubted(found), None
-        if self.posterior:  # A network reads the guess in a gap as if it had been seen.
-            doubted = doubted | trips.has_gaps
-        if self.posterior and doubted.any():
-            early = np.arange(np.flatnonzero(doubted)[-1] + 1)  # Later trips change no answer.
-            exact = self.posterior(trips.select(early), seen[early], now=now)
-        return _merged(found, exact, doubted)
+    def _checked(self, found: Attribution, trips: Trips, seen: np.ndarray) -> Attribution:
+        doubted = self.doubted(found)
+        if self.posterior:
+            doubted = doubted | trips.has_gaps  # A network reads a gap's guess as if it were seen.
+            found = with_posterior(found, self.posterior, trips, seen, doubted)
+        return _marked(found, doubted)
 
 
 class _GuardedFollower:
@@ -125,10 +122,10 @@ class _GuardedFollower:
         self._network.begin(trips)
 
     def look(self, trips: Trips) -> Attribution:
-        found, exact = self._network.look(trips), None
+        found = self._network.look(trips)
         if (doubted := self._guarded.doubted(found)).any():
-            exact = self._caught_up(trips).look(trips)
-        return _merged(found, exact, doubted)
+            found = with_rows(found, self._caught_up(trips).look(trips), np.flatnonzero(doubted))
+        return _marked(found, doubted)
 
     def end(self, trips: Trips) -> None:
         self._network.end(trips)
@@ -148,24 +145,6 @@ class _GuardedFollower:
         return exact
 
 
-def _merged(found: Attribution, exact: Attribution | None, doubted: np.ndarray) -> Attribution:
-    """The network's fields, with the doubted [trip] rows taken from an exact attribution."""
-    extras = found.extras | {"answered_by": np.where(doubted, POSTERIOR, NETWORK)}
-    if exact is None:
-        return replace(found, extras=extras)
-    rows = np.flatnonzero(doubted)
-
-    def mended(ours: np.ndarray, theirs: np.ndarray | None) -> np.ndarray:
-        assert theirs is not None
-        ours = ours.copy()
-        ours[rows] = theirs[rows]
-        return ours
-
-    return Attribution(
-        goal=mended(found.goal, exact.goal),
-        closed=None if found.closed is None else mended(found.closed, exact.closed),
-        desire=None if found.desire is None else mended(found.desire, exact.desire),
-        extras=extras,
-        traits={name: mended(ours, exact.traits[name]) for name, ours in found.traits.items()},
-        now={name: mended(ours, exact.now[name]) for name, ours in found.now.items()},
-    )
+def _marked(found: Attribution, doubted: np.ndarray) -> Attribution:
+    answered_by = np.where(doubted, POSTERIOR, NETWORK)
+    return replace(found, extras=found.extras | {"answered_by": answered_by})

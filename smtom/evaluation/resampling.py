@@ -6,11 +6,13 @@ import torch
 from smtom.amortized.guide.program import Proposed
 from smtom.amortized.runs.run import Run
 from smtom.bdi.logs import Trips
-from smtom.bdi.traits import summary
 from smtom.btom.engines import MindDraws
-from smtom.btom.posterior import Posterior, distance
-from smtom.evaluation.corrected import HIGHEST_K_HAT, smoothed
-from smtom.evaluation.pilot import far_apart, pilot_of
+from smtom.btom.posterior import Posterior
+from smtom.evaluation.importance import (
+    guide_covers_beliefs,
+    scouts_cover_minds,
+    smoothed,
+)
 from smtom.randomness import seeded, threads
 
 _LEAST_ROUNDS, _MOST_ROUNDS = 4, 16  # For a chain. Each proposes as many draws as are wanted.
@@ -31,44 +33,32 @@ def resampled_draws(run: Run, posterior: Posterior, trips: Trips) -> list[MindDr
     A chain proposes until its effective sample size is the number of draws that it keeps.
     """
     proposal, wanted = run.proposal(trips), posterior.particles
+    if not (scouts_cover_minds(run.world, wanted) and guide_covers_beliefs(run.world)):
+        return None
     doubts = run(trips, np.ones((len(trips), 1), np.int64)).extras["doubt"]
     if set(doubts[-1]) - {"", "start"}:  # The guide never proposes a start.
         return None
     chains = []
     for chain in range(posterior.chains):
-        parts, log_weights = [], []
+        parts, log_weights, missed = [], [], []
         with seeded(posterior.seed, trips.agent, chain), threads(1):
             for rounds in range(1, _MOST_ROUNDS + 1):
-                drawn = proposal.sample(wanted, scored=True)
+                drawn = proposal.sample(wanted, scored=True, scouts=True)
                 parts.append(_as_draws(run, drawn))
                 log_weights.append(drawn.log_ratio + drawn.log_likelihood)
-                weights = smoothed(torch.cat(log_weights))
+                missed.append(drawn.missed)
+                weights = smoothed(torch.cat(log_weights), torch.cat(missed))
                 if rounds >= _LEAST_ROUNDS and weights.ess * rounds >= 1:
                     break
                 if rounds >= _LEAST_ROUNDS and weights.ess * _MOST_ROUNDS < 1:
                     return None
-            if weights.khat > HIGHEST_K_HAT:
+            if not weights.are_sound:
                 return None
             kept = torch.multinomial(weights.weight, wanted, replacement=True)
         sites = {name: torch.cat([p.sites[name] for p in parts])[kept] for name in drawn.sites}
         desire = torch.cat([part.desire for part in parts])[kept]
         chains.append(MindDraws(sites, desire, torch.cat([part.belief for part in parts])[kept]))
-    return None if _contradicted(posterior, trips, chains[0]) else chains
-
-
-def _contradicted(posterior: Posterior, trips: Trips, draws: MindDraws) -> bool:
-    """Whether a small run of the sampler finds another mind than the draws' mean."""
-    pilot = pilot_of(posterior)(trips, np.ones((len(trips), 1), np.int64), hindsight=True)
-    values = {"closed": 1 - draws.belief.double(), "desire": draws.desire}
-    values |= {n: summary(prior, draws.sites[n]) for n, prior in posterior.world.traits.items()}
-    for name, own in values.items():
-        theirs = pilot.hindsight[name]
-        mean, spread = (np.broadcast_to(v.numpy(), theirs.shape) for v in (own.mean(0), own.std(0)))
-        ours = distance(name, spread * np.sqrt(2 / len(own)), 1)  # Resampling adds as much again.
-        error = np.hypot(ours, pilot.extras[f"{name}_hindsight_error"])
-        if far_apart(name, mean, theirs, error).any():
-            return True
-    return False
+    return chains
 
 
 def _as_draws(run: Run, drawn: Proposed) -> MindDraws:

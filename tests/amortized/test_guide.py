@@ -29,8 +29,9 @@ from smtom.amortized.runs.run import new_network
 from smtom.bdi.logs import Agent, Labels
 from smtom.bdi.simulate import draw, on_its_own
 from smtom.btom.engines import Weighing
-from smtom.evaluation.corrected import _WeightedDraws, smoothed
+from smtom.evaluation.corrected import _WeightedDraws
 from smtom.evaluation.guide_calibration import guide_calibration
+from smtom.evaluation.importance import smoothed
 from smtom.evaluation.inference import records
 from smtom.randomness import seeded
 from smtom.stats.metrics import total_variation
@@ -147,7 +148,7 @@ def test_correcting_weighs_each_trip_a_bounded_number_of_times(run, world, monke
     monkeypatch.setattr(Weighing, "before", lambda w, t, *a: weighed.append(t) or before(w, t, *a))
     draws = _WeightedDraws(run.proposal(trips), Posterior(world, 200, engine="general"))
     with seeded(0), torch.no_grad(), on_its_own():
-        assert min(draws.before(trip)[1].ess for trip in range(40)) > 0.05
+        assert np.median([draws.before(trip)[1].ess for trip in range(40)]) > 0.15
     assert sum(weighed) < 5 * 40  # Drawing afresh for every trip would make it 780.
 
 

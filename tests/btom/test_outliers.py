@@ -9,6 +9,7 @@ from support.outliers import FORK, answers, errors
 
 import smtom
 from smtom import Posterior, UnsupportedError
+from smtom.amortized.runs.run import new_network
 from smtom.btom import counterfactuals
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fast engine")
@@ -42,6 +43,24 @@ def assert_honest(found, exact, most):
 def test_the_real_error_is_within_three_times_the_printed_one(case, settings, most):
     world, log, exact = case(**settings)
     assert_honest(answers(Posterior(world, 600), log), exact, most)
+
+
+@pytest.mark.parametrize(
+    ("case", "by_guide"),
+    [
+        (outliers.beyond_a_threshold, True),
+        (outliers.rare_type, True),
+        (outliers.of_a_changed_character, True),
+        (outliers.with_an_atom, False),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_corrected_run_is_as_honest_though_its_guide_is_untrained(case, by_guide):
+    world, log, exact = case()
+    run = smtom.Run(None, new_network(world, smtom.Settings.choose()).eval(), [])
+    found = smtom.infer(smtom.Corrected(run, Posterior(world, 600)), log, now=True)
+    assert_honest(found, {name: exact[name] for name in exact if name in found}, 0.4)
+    assert ("guide" in found.answered_by) == by_guide
 
 
 def test_a_stuck_sampler_refuses_and_more_particles_mend_it(monkeypatch):
@@ -88,11 +107,11 @@ class SeldomThird(smtom.Desires):
         return torch.tensor([[0.9, 0.1], [0.8, 0.2], [0.02, 0.98]]).double()[taste]
 
 
-def test_a_corrected_run_finds_a_type_that_its_guide_never_draws(tmp_path):
+def test_a_corrected_run_finds_a_type_that_its_guide_never_draws():
     world = FORK.replace(desires=SeldomThird(), start=smtom.NodeStart(weights={"(0, 1)": 1}))
-    run = smtom.train(world, smtom.Settings.choose("bdi", steps=2), tmp_path)
+    run = smtom.Run(None, new_network(world, smtom.Settings.choose()).eval(), [])
     log = smtom.read_log([{"agent_id": "a", "path": [(0, 1), (0, 2)]}] * 14, world)
-    found = smtom.infer(smtom.Corrected(run, Posterior(world, 200)), log, reveal=0)
+    found = smtom.infer(smtom.Corrected(run, Posterior(world)), log, reveal=0)
     odds = np.array([0.5, 0.5, 1e-6]) * np.array([0.1, 0.2, 0.98]) ** np.arange(14)[:, None]
     assert found.taste.values[:, 2] == pytest.approx(odds[:, 2] / odds.sum(1), abs=0.03)
     assert found.taste.values[-1, 2] > 0.99

@@ -21,6 +21,7 @@ from smtom.bdi.world import World
 from smtom.randomness import seeded
 
 _DRAWS = 4096  # For each character, to find a prior's moments.
+_REACH = 3.0  # Scouts for a single number spread so many times further than its prior, besides.
 
 
 class Evidence(NamedTuple):
@@ -41,6 +42,12 @@ class Family(nn.Module, ABC):
         self, evidence: Evidence, priors: Mapping[str, TorchDistribution], character: Tensor
     ) -> dict[str, TorchDistribution]:
         """q(trait | character, log) by name, where `priors` are those of the characters [...]."""
+
+    @abstractmethod
+    def scouts(
+        self, priors: Mapping[str, TorchDistribution], character: Tensor
+    ) -> dict[str, TorchDistribution]:
+        """By name, a wide distribution that reaches the values which the proposal might miss."""
 
     def character_logits(self, evidence: Evidence) -> Tensor | float:
         """[..., character] log E[the factor | character], where it has a closed form."""
@@ -99,6 +106,7 @@ class Dirichlets(Family):
         self._counted = torch.cat([counted.get(name, evenly[name]) for name in priors], 1)
         marks = [name in counted for name, size in self._sizes.items() for _ in range(size)]
         self.is_preference = torch.tensor(marks)  # [entry]
+        self._others = [name for name in priors if name not in counted]
         self.size = 2 * self._alpha.shape[1]
 
     def _pseudo_counts(self, evidence: Evidence) -> Tensor:
@@ -121,6 +129,12 @@ class Dirichlets(Family):
         alpha = self._alpha[character] + self._pseudo_counts(evidence)
         parts = alpha.split(list(self._sizes.values()), -1)
         return {name: dist.Dirichlet(part) for name, part in zip(self._sizes, parts, strict=True)}
+
+    def scouts(
+        self, priors: Mapping[str, TorchDistribution], character: Tensor
+    ) -> dict[str, TorchDistribution]:
+        """The preferences need none: their proposal follows the visits, however odd those are."""
+        return {name: priors[name] for name in self._others}
 
     def log_prob(
         self,
@@ -145,6 +159,11 @@ class Finite(Family):
     ) -> dict[str, TorchDistribution]:
         return {self._name: tilted(priors[self._name], evidence.raw * evidence.trips.sqrt() / 2)}
 
+    def scouts(
+        self, priors: Mapping[str, TorchDistribution], character: Tensor
+    ) -> dict[str, TorchDistribution]:
+        return {self._name: flattened(priors[self._name])}
+
 
 def finite_size(prior: TorchDistribution) -> int:
     """How many logits `tilted` takes for a distribution; zero if it cannot tilt it."""
@@ -163,6 +182,17 @@ def tilted(prior: TorchDistribution, logits: Tensor) -> TorchDistribution:
     inner = prior.base_dist if isinstance(prior, torch.distributions.Independent) else prior
     logits = inner.logits.double() + logits.reshape((*logits.shape[:-1], *prior.event_shape))
     return dist.Bernoulli(logits=logits).to_event(prior.event_dim)
+
+
+def flattened(prior: TorchDistribution) -> TorchDistribution:
+    """A finite distribution with all of its possible values equally likely."""
+    if isinstance(prior, Options | torch.distributions.Categorical):
+        return tilted(prior, -safe_log(prior.probs.double()).nan_to_num(neginf=0.0))
+    inner = prior.base_dist if isinstance(prior, torch.distributions.Independent) else prior
+    probs = inner.probs.double()
+    return dist.Bernoulli(probs.masked_fill((probs > 0) & (probs < 1), 0.5)).to_event(
+        prior.event_dim
+    )
 
 
 class Gaussian(Family):
@@ -196,8 +226,7 @@ class Gaussian(Family):
     def given(
         self, evidence: Evidence, priors: Mapping[str, TorchDistribution], character: Tensor
     ) -> dict[str, TorchDistribution]:
-        stored = self.centre, self.spread, self.mean, self.precision
-        centre, spread, mean, prior_precision = (part.cpu().double() for part in stored)
+        centre, spread, mean, prior_precision = self._moments()
         observed, strength, blindness = evidence.raw.split([len(centre), len(centre), 1], -1)
         weight = evidence.trips * (strength.clamp(-12, 12) - 1).exp() / len(centre)
         shared = (
@@ -211,6 +240,25 @@ class Gaussian(Family):
         normal = dist.MultivariateNormal(
             (covariance @ pull)[..., 0], scale_tril=torch.linalg.cholesky(covariance)
         )
+        return self._constrained(normal, priors)
+
+    def scouts(
+        self, priors: Mapping[str, TorchDistribution], character: Tensor
+    ) -> dict[str, TorchDistribution]:
+        centre, _, mean, precision = self._moments()
+        wider = precision / (1 + _REACH / len(centre) ** 0.5) ** 2
+        scale = torch.linalg.cholesky(torch.cholesky_inverse(torch.linalg.cholesky(wider)))
+        normal = dist.MultivariateNormal(mean[character], scale_tril=scale[character])
+        return self._constrained(normal, priors)
+
+    def _moments(self) -> list[Tensor]:
+        return [p.cpu().double() for p in (self.centre, self.spread, self.mean, self.precision)]
+
+    def _constrained(
+        self, normal: TorchDistribution, priors: Mapping[str, TorchDistribution]
+    ) -> dict[str, TorchDistribution]:
+        """The trait's distribution, from that of its standardised, unconstrained values."""
+        centre, spread, *_ = self._moments()
         transforms = [
             AffineTransform(centre, spread, event_dim=1),
             ReshapeTransform(centre.shape, self._shape),

@@ -82,6 +82,12 @@ class Guide(nn.Module, ABC):
         proposals = (family.given(part, priors, character) for family, part in pairs)
         return {name: proposal for each in proposals for name, proposal in each.items()}
 
+    def scouts(self, character: Tensor) -> dict[str, TorchDistribution]:
+        """By name, wide distributions for the traits that have one."""
+        priors = self.world.priors(character)
+        each = (family.scouts(priors, character) for family in self.families)
+        return {name: wide for found in each for name, wide in found.items()}
+
     def log_prob(self, evidence: Evidence, sites: Mapping[str, Tensor]) -> Tensor:
         """[...] log q(character, traits | log)."""
         total = self.character(evidence).log_prob(sites["character"])

@@ -12,7 +12,7 @@ import torch
 from pyro.distributions import TorchDistribution
 from torch import Tensor
 
-from smtom.amortized.guide.families import Evidence
+from smtom.amortized.guide.families import Evidence, flattened
 from smtom.amortized.guide.network import Guide
 from smtom.amortized.guide.spells import SpellProposal
 from smtom.amortized.networks.batches import History
@@ -25,6 +25,9 @@ from smtom.bdi.logs import Trips
 from smtom.bdi.simulate import on_its_own
 from smtom.bdi.world import World
 from smtom.errors import SmtomError, UnsupportedError
+
+SCOUTS = 0.1  # The share of each site's draws that are scouts, where there are any.
+_MISSED = 0.01  # The guide all but misses a value that it draws so much less often than scouts do.
 
 
 def replay(world: World, trips: Trips) -> tuple[Facts, list[Facts]]:
@@ -44,6 +47,7 @@ class Proposed(NamedTuple):
     facts: list[Facts]  # [trip][draw] before each, if beliefs were drawn
     log_ratio: Tensor  # [draw] log prior − log q
     log_likelihood: Tensor  # [draw] of the trips, if it was asked for
+    missed: Tensor  # [draw] whether each is of a kind that only scouts draw
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +83,21 @@ class Proposal:
         """The proposal given only the trips before one."""
         return replace(self, trips=self.trips.select(np.arange(trip)))
 
-    def sample(self, draws: int, *, beliefs: bool = True, scored: bool = False) -> Proposed:
-        """Draw minds by torch's generator, with or without their beliefs and their likelihood."""
+    def sample(
+        self, draws: int, *, beliefs: bool = True, scored: bool = False, scouts: bool = False
+    ) -> Proposed:
+        """Draw minds by torch's generator, with or without their beliefs and their likelihood.
+
+        Importance weights say nothing of a kind of mind that is never drawn. With `scouts`, the
+        character and each trait are now and then drawn from a wide distribution instead, and q is
+        that defensive mixture (Hesterberg, 1995).
+        """
         trips = self.trips if beliefs else self.trips.select(np.arange(0))
-        run = _Proposing(self, scored=scored)
+        run = _Proposing(self, scored=scored, scouts=scouts)
         with torch.no_grad(), on_its_own(), pyro.plate("draws", draws), run:
             mind, facts = replay(self.guide.world, trips)
-        return Proposed(run.sites, mind, facts, run.log_prior - run.log_q, run.log_likelihood)
+        log_ratio, missed = run.log_prior - run.log_q, run.missed.expand(draws)
+        return Proposed(run.sites, mind, facts, log_ratio, run.log_likelihood, missed)
 
     def log_prob(self, sites: Mapping[str, Tensor]) -> Tensor:
         """[draw] log q of values [draw, ...] for each site that `sample` proposes."""
@@ -118,13 +130,20 @@ class _Proposing(SiteHandler):
         log_q: the log density of those values under the proposal.
         log_prior: and under the program.
         log_likelihood: the log density of what is observed, if it is `scored`.
+        missed: whether some site has a value that only scouts draw.
     """
 
     def __init__(
-        self, proposal: Proposal, given: Mapping[str, Tensor] | None = None, *, scored: bool = False
+        self,
+        proposal: Proposal,
+        given: Mapping[str, Tensor] | None = None,
+        *,
+        scored: bool = False,
+        scouts: bool = False,
     ) -> None:
         super().__init__()
-        self._scored = scored
+        self._scored, self._has_scouts = scored, scouts
+        self._wide: dict[str, TorchDistribution] = {}
         self._proposal, self._guide, self._given = proposal, proposal.guide, given
         self._evidence = Evidence(*(part[len(proposal.trips)] for part in proposal.evidence))
         self._waiting: dict[str, TorchDistribution] = {}
@@ -132,6 +151,7 @@ class _Proposing(SiteHandler):
         self._desire = torch.zeros(0)
         self.sites: dict[str, Tensor] = {}
         self.log_q = self.log_prior = self.log_likelihood = torch.zeros((), dtype=torch.float64)
+        self.missed = torch.tensor(False)
 
     def before_sample(self, site: Site) -> None:
         name = site["name"]
@@ -149,12 +169,23 @@ class _Proposing(SiteHandler):
                 site["value"] = torch.as_tensor(self._given[name])
 
     def after_sample(self, site: Site) -> None:
-        if (prior := self._priors.pop(site["name"], None)) is not None:
-            value = self.sites[site["name"]] = site["value"]
-            self.log_q = self.log_q + site["fn"].log_prob(value)
-            self.log_prior = self.log_prior + prior.log_prob(value)
-            if site["name"] == "character":
-                self._waiting |= self._guide.traits(self._evidence, value)
+        name = site["name"]
+        if (prior := self._priors.pop(name, None)) is None:
+            return
+        wide = flattened(prior) if name == "character" else self._wide.get(name)
+        if self._has_scouts and wide is not None:
+            site["value"] = _with_scouts(site["value"], wide)
+            own, scouting = (q.log_prob(site["value"]) for q in (site["fn"], wide))
+            log_q = torch.logaddexp(own + np.log(1 - SCOUTS), scouting + np.log(SCOUTS))
+            self.missed = self.missed | (own < scouting + np.log(_MISSED))
+        else:
+            log_q = site["fn"].log_prob(site["value"])
+        value = self.sites[name] = site["value"]
+        self.log_q = self.log_q + log_q
+        self.log_prior = self.log_prior + prior.log_prob(value)
+        if name == "character":
+            self._waiting |= self._guide.traits(self._evidence, value)
+            self._wide = self._guide.scouts(value) if self._has_scouts else {}
 
     def _propose(self, name: str, prior: TorchDistribution) -> TorchDistribution:
         if name == "character":
@@ -174,6 +205,12 @@ class _Proposing(SiteHandler):
         spells, mind = self._proposal.trips.spells, self.sites | {"desire": self._desire}
         trips = range(first, first + int((spells == spells[first]).sum()))
         return self._guide.propose_spell(self._proposal.spells, trips, mind, prior)
+
+
+def _with_scouts(drawn: Tensor, wide: TorchDistribution) -> Tensor:
+    """Draws [draw, ...], of which some are replaced by those of a wide distribution."""
+    is_scout = (torch.rand(len(drawn)) < SCOUTS).view(-1, *[1] * (drawn.dim() - 1))
+    return torch.where(is_scout, wide.expand([len(drawn)]).sample().to(drawn), drawn)
 
 
 def _no_guide(cause: str) -> UnsupportedError:

@@ -7,7 +7,13 @@ nothing of each other. Import-linter checks both.
 from smtom.btom.engines.batches import standard_error
 from smtom.btom.engines.chain import Chain, Latents, MindDraws
 from smtom.btom.engines.choices import Choices
-from smtom.btom.engines.densities import DesireLikelihood, Weighing, every_mind, log_joint
+from smtom.btom.engines.densities import (
+    DesireLikelihood,
+    Weighing,
+    every_mind,
+    has_atoms,
+    log_joint,
+)
 from smtom.btom.engines.enumeration import Enumeration
 from smtom.btom.engines.evidence import (
     bayes_rule,
@@ -50,6 +56,7 @@ __all__ = [
     "fast_gap",
     "forecasts",
     "general_log_density",
+    "has_atoms",
     "has_closed_form",
     "known_agrees_on",
     "last_goals",

@@ -8,6 +8,7 @@ from torch import Tensor
 from smtom.bdi.conditioned import observed_mind
 from smtom.bdi.facts import Facts
 from smtom.bdi.logs import Trips
+from smtom.bdi.simulate import on_its_own
 from smtom.bdi.situation import situation_of
 from smtom.bdi.world import World
 from smtom.btom.engines.chain import Latents
@@ -79,6 +80,13 @@ class DesireLikelihood:
             return self._beliefs.evaluate(desire)[0]
         assert proposal is not None
         return self._beliefs.summed_out(desire, proposal)
+
+
+def has_atoms(world: World) -> bool:
+    """Whether a trait has, beside its density, single values that many agents share."""
+    with seeded("atoms"), on_its_own():
+        prior = MindPrior(world)
+    return prior.smooth != prior.continuous
 
 
 class Weighing:
