@@ -31,8 +31,7 @@ def main(folder: Path, agents: int, seed: int, **given: object) -> None:
     observers = {
         "network": run,
         "corrected": Corrected(run, Posterior(world)),
-        "sampler, 2 × 250": Posterior(world, 250),
-        "sampler, 2 × 1,000": Posterior(world),
+        "sampler": Posterior(world),
     }
     rows = [["", "goal", "desire", "CPU s an agent", "median ESS", "left to the sampler"]]
     for name, observer in observers.items():

@@ -2,8 +2,8 @@
 
 Each case has a process and an empty route cache of its own. It finds the routes between all places,
 loads them again, simulates and writes a log, reads it, runs the posterior, takes a few steps of
-online training, and runs that network. Times are CPU seconds. The usual case has 3 agents of
-136 trips; the agents' axis has 150 of 32 trips.
+online training, and runs that network and the pretrained one. Times are CPU seconds. The usual case
+has 3 agents of 136 trips; the agents' axis has 15 of 32 trips.
 """
 
 import json
@@ -18,7 +18,7 @@ from smtom.cli import options
 from smtom.cli.printing import print_table
 
 USUAL = {"nodes": 1, "places": 1, "trips": 136, "spell": 17, "agents": 3}  # As in `train`.
-MANY = USUAL | {"trips": 32, "spell": 4, "agents": 150}  # As in the test splits.
+MANY = USUAL | {"trips": 32, "spell": 4, "agents": 15}  # As in the test splits.
 BASES = {"nodes": USUAL, "places": USUAL, "trips": USUAL, "agents": MANY}
 
 

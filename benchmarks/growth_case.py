@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks.larger import with_more_nodes, with_more_places
 from benchmarks.measure import timed
+from smtom.amortized.runs.loading import load_run
 from smtom.amortized.settings import Settings
 from smtom.amortized.training.loop import train
 from smtom.bdi.assumptions.step_planners import Stepwise
@@ -42,6 +43,8 @@ def stages(world: World, agents: int, trips: int, spell: int, folder: Path) -> d
     settings = Settings.choose(steps=STEPS)
     seconds[f"train {STEPS} steps"], run = timed(lambda: train(world, settings, folder / "run"))
     seconds["network"], _ = timed(lambda: attribute(run, log))
+    pretrained = load_run("pretrained", world)
+    seconds["pretrained"], _ = timed(lambda: attribute(pretrained, log))
     return seconds
 
 
