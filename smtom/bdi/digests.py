@@ -42,7 +42,7 @@ class Digests:
     def __init__(self, streets: Streets, trips: Trips) -> None:
         self.finished = np.flatnonzero(trips.goals >= 0)
         self.name = _digest(spelled(trips.agent))
-        paths = [trips.paths[trip].tolist() for trip in self.finished]
+        paths = [trips.paths[trip].tolist() for trip in self.finished.tolist()]
         self.paths = [_digest(*(streets.ids[node] for node in path)) for path in paths]
         # A visit's start is only the row before, which changes when rows are left out.
         are_visits = not streets.graph.nnz

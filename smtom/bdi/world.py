@@ -37,6 +37,7 @@ from smtom.bdi.structure import Structure
 from smtom.bdi.tasks.beliefs import TrueWorld, WorldBeliefs
 from smtom.bdi.tasks.listing import list_task
 from smtom.bdi.tasks.rational import Rational
+from smtom.bdi.tasks.table import table_of
 from smtom.bdi.tasks.task import Task
 from smtom.errors import SmtomError, UnsupportedError
 from smtom.randomness import seeded
@@ -194,7 +195,7 @@ class World(Structure):
     @property
     def task(self) -> Task | None:
         """The task whose states are the map's nodes; None in a world that has no task."""
-        return None if self.places.table is None else self.places.table.task
+        return None if self.places.table is None else table_of(self.places).task
 
     @cached_property
     def character_probs(self) -> Tensor:
@@ -343,7 +344,7 @@ class World(Structure):
         return {
             "map": self.streets.fingerprint,
             "places": (places.ids, places.categories, places.category.tolist(), nodes),
-            "task": places.table and places.table.fingerprint,
+            "task": places.table and table_of(places).fingerprint,
             "barriers": list(places.named_barriers().items()),
             "characters": [prior.tolist() for prior in priors],
             **{role: {**settings.get(role, {}), "held_out": None} for role in ROLES},

@@ -10,6 +10,7 @@ import xarray as xr
 
 from smtom.bdi.logs import Log, Trips
 from smtom.bdi.observer import Observer
+from smtom.bdi.tasks.table import table_of
 from smtom.bdi.world import World
 from smtom.errors import UnsupportedError
 from smtom.evaluation.attributions import attribute, truth
@@ -233,7 +234,7 @@ def explorer(
         edited: the things to mark.
     """
     walked = np.unique(np.concatenate([t.path for listing in listings for t in listing.trips]))
-    scenes = Scenes(world.places.table) if world.places.table else None
+    scenes = Scenes(table_of(world.places)) if world.places.table else None
     return ground(world, walked, edited) | {
         "visits": not world.places.has_map,
         "worlds": bool(world.places.possible_worlds),

@@ -11,7 +11,7 @@ from matplotlib.patches import Circle, Rectangle, RegularPolygon
 
 from smtom.bdi.tasks.grid import Grid
 from smtom.bdi.tasks.listing import GaveUp, OutOfReach
-from smtom.bdi.tasks.table import Table
+from smtom.bdi.tasks.table import TaskTable
 from smtom.bdi.tasks.task import Cell
 from smtom.errors import SmtomError
 from smtom.report.style import FAINT, GREY, INK, colour
@@ -32,7 +32,7 @@ class Mark(NamedTuple):
     colour: str
 
 
-def scene(table: Table, state: int, truth: Truth = None) -> tuple[list[Cell], list[Mark]]:
+def scene(table: TaskTable, state: int, truth: Truth = None) -> tuple[list[Cell], list[Mark]]:
     """The cells that an agent can be on, and what there is in a state.
 
     Args:
@@ -80,7 +80,7 @@ def _plain_walls(floor: list[Cell]) -> dict[Cell, tuple[str, str]]:
     return dict.fromkeys(sorted(set(product(rows, columns)).difference(floor)), ("wall", ""))
 
 
-def _plain_goals(table: Table) -> dict[Cell, tuple[str, str]]:
+def _plain_goals(table: TaskTable) -> dict[Cell, tuple[str, str]]:
     """The goals of a task that does not draw them, where each is at one position."""
     found = {}
     for goal, name in enumerate(table.goals):
@@ -90,7 +90,7 @@ def _plain_goals(table: Table) -> dict[Cell, tuple[str, str]]:
 
 
 def draw_grid(
-    axes: Axes, table: Table, state: int, truth: Truth = None, origin: Sequence[float] = (0, 0)
+    axes: Axes, table: TaskTable, state: int, truth: Truth = None, origin: Sequence[float] = (0, 0)
 ) -> None:
     """Draw a `scene` without the agent. A cell's middle is at origin + (column, −row)."""
     floor, marks = scene(table, state, truth)

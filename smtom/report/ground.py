@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from smtom.bdi.tasks.table import Table
+from smtom.bdi.tasks.table import TaskTable, table_of
 from smtom.bdi.world import World
 from smtom.report.grids import Mark, scene
 from smtom.report.maps import street_ends, thing_positions
@@ -29,7 +29,7 @@ def ground(world: World, walked: np.ndarray, edited: Sequence[str] = ()) -> dict
     return {
         "side": _SIDE,
         "streets": "" if places.table else _streets(xy[street_ends(world.streets)]),
-        "grid": places.table and _grid(world, places.table, plane),
+        "grid": places.table and _grid(world, table_of(places), plane),
         "nodes": dict(zip(walked.tolist(), _points(xy[walked]), strict=True)),
         "places": things[: len(places)],
         "barriers": [t | {"edges": e} for t, e in zip(things[len(places) :], edges, strict=True)],
@@ -57,7 +57,7 @@ def atlas(world: World, layers: Mapping[str, pd.Series]) -> dict[str, Any]:
 class Scenes:
     """The pictures of a task's states, each listed once, as the numbers of their marks."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: TaskTable) -> None:
         self._table = table
         self._numbers: dict[tuple[int, str | None], int] = {}
         self.marks: dict[Mark, int] = {}
@@ -77,7 +77,7 @@ class Scenes:
         return {"marks": marks, "pictures": list(self.pictures)}
 
 
-def _grid(world: World, table: Table, plane: _Plane) -> dict[str, Any]:
+def _grid(world: World, table: TaskTable, plane: _Plane) -> dict[str, Any]:
     """The cells [row, column], where the middle of (0, 0) is, and how long a cell's side is."""
     floor, marks = scene(table, int(table.starts[0]))
     origin, far = plane(world.streets.to_metres(np.array([[0.0, 0.0], [1000.0, 0.0]])))

@@ -9,6 +9,7 @@ from matplotlib.text import OffsetFrom
 
 from smtom.bdi.logs import Trips
 from smtom.bdi.maps.streets import Streets
+from smtom.bdi.tasks.table import table_of
 from smtom.bdi.world import World
 from smtom.errors import UnsupportedError
 from smtom.report.grids import draw_grid
@@ -31,7 +32,8 @@ def draw_map(axes: Axes, world: World, *, names: bool = True, legend: bool = Tru
     """
     places, at = world.places, thing_positions(world)
     if places.table:
-        draw_grid(axes, places.table, int(places.table.starts[0]))
+        table = table_of(places)
+        draw_grid(axes, table, int(table.starts[0]))
         return
     draw_streets(axes, world)
     listed = [members[members != places.elsewhere] for members in places.members]
@@ -98,7 +100,8 @@ def draw_trip(
     """
     metres, at, shares = world.streets.metres, thing_positions(world), np.nan_to_num(shares)
     x, y = at[: len(shares)].T
-    if table := world.places.table:
+    if world.places.table:
+        table = table_of(world.places)
         origin = world.streets.to_metres(np.zeros(2))
         draw_grid(axes, table, int(path[seen - 1]), truth, origin.tolist())
     else:

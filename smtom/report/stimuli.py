@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from smtom import files
+from smtom.bdi.tasks.table import table_of
 from smtom.btom.stimulus.observed import NOT_ARRIVING, Observed
 from smtom.errors import SmtomError
 from smtom.evaluation.experiment import Agreement, Stimulus
@@ -88,8 +89,7 @@ class _Frames:
             raise SmtomError("Give a Stimulus, or what `observe` returned.")
         if show and stimulus.varied:
             raise SmtomError(f"{stimulus.varied[0]} has several values. Observe with one to draw.")
-        self.seen, self._show, table = stimulus, show, stimulus.world.places.table
-        assert table is not None
+        self.seen, self._show, table = stimulus, show, table_of(stimulus.world.places)
         numbers = {state: number for number, state in enumerate(table.states)}
         self._table, self._states = table, [numbers[state] for state in stimulus.states()]
         self._answers = stimulus.online(show) if show else None

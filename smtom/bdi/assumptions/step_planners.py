@@ -210,7 +210,7 @@ class StepPlanner(Planner):
         watched = watched_log_chance(self, sightings, moment)
 
         def chances(state: np.ndarray, exit: np.ndarray) -> Callable[[np.ndarray], Tensor]:
-            node = np.append(streets.targets, np.arange(len(streets)))[state]
+            node = streets.state_ends[1, state]
             by_exit = self.exit_log_probs(node, goals, facts.unsqueezed(2))
             taken = by_exit[..., np.arange(len(exit)), exit].exp().reshape(len(goals), -1)
             table = taken.T.contiguous()[None]

@@ -44,7 +44,7 @@ class Decisions(NamedTuple):
 
 def count_turns(log: Sequence[Trips], places: Places) -> tuple[dict[str, str], str]:
     """The seen turns of a log's finished trips: by goal, and pooled where too few share a goal."""
-    finished = [(trips, trip) for trips in log for trip in np.flatnonzero(trips.goals >= 0)]
+    finished = [(trips, n) for trips in log for n, goal in enumerate(trips.goals) if goal >= 0]
     if not finished:
         return {}, ""
     paths = [trips.paths[trip] for trips, trip in finished]

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -23,6 +23,24 @@ CATEGORY = "place"  # Of a place that is given none.
 MOST_PLACES = 2_000
 MOST_WITHOUT_MAP = 100_000
 MOST_PAIRS = 20_000_000  # Of a node and a place. The planners keep tables of them.
+
+
+class ListedTask(Protocol):
+    """The part of a `TaskTable` that the modules beneath it use. `table_of` gives the whole."""
+
+    @property
+    def worlds(self) -> Mapping[str, Any]: ...
+
+    @property
+    def has_world_axis(self) -> bool: ...
+
+    @property
+    def starts(self) -> np.ndarray: ...
+
+    @property
+    def start_chances(self) -> np.ndarray: ...
+
+    def told(self, belief: Tensor, entries: Tensor) -> Tensor: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +68,7 @@ class Places:
     barriers: Mapping[str, np.ndarray] = field(default_factory=dict)
     areas: Mapping[int, np.ndarray] = field(default_factory=dict)
     elsewhere: int = -1
-    table: Any = None  # A `tasks.table.Table`, which is built on this module.
+    table: ListedTask | None = None
 
     @classmethod
     def on_nodes(

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from smtom.bdi.tasks.graph import certain_graph
-from smtom.bdi.tasks.table import GIVE_UP, STOP, Table
+from smtom.bdi.tasks.table import GIVE_UP, STOP, TaskTable
 from smtom.bdi.tasks.task import Cell
 
 
@@ -18,12 +18,12 @@ class Aims:
     An agent who weighs rewards, and has no one goal, has a single aim: to end its trip well.
     """
 
-    table: Table
+    table: TaskTable
     has_goal: bool
     subgoals: tuple[Cell, ...]
 
     @classmethod
-    def of(cls, table: Table, has_goal: bool, subgoals: tuple[Cell, ...]) -> "Aims":
+    def of(cls, table: TaskTable, has_goal: bool, subgoals: tuple[Cell, ...]) -> "Aims":
         """The aims that all such agents in a task share."""
         return table.derived.setdefault((has_goal, subgoals), cls(table, has_goal, subgoals))
 

@@ -16,7 +16,7 @@ from smtom.bdi.assumptions.options import Options
 from smtom.bdi.logspace import normalise
 from smtom.bdi.maps.ids import spelled
 from smtom.bdi.maps.places import Places
-from smtom.bdi.tasks.table import Table
+from smtom.bdi.tasks.table import TaskTable, table_of
 from smtom.errors import SmtomError
 
 MOST_BELIEFS = 50_000
@@ -30,10 +30,9 @@ class WorldBeliefs(Beliefs):
         """[belief, world] each belief's weights for the worlds, and [belief] its own weight."""
 
     @property
-    def table(self) -> Table:
+    def table(self) -> TaskTable:
         """That of the world's task."""
-        assert self.places.table is not None
-        return self.places.table
+        return table_of(self.places)
 
     @cached_property
     def _options(self) -> Options:
@@ -139,10 +138,10 @@ def true_things(places: Places, name: str) -> np.ndarray:
     worlds = {} if places.table is None else places.table.worlds
     same = [own for own in worlds if own == str(name)]
     same = same or [own for own in worlds if spelled(own).casefold() == spelled(name).casefold()]
-    if len(same) != 1 or places.table is None:
+    if len(same) != 1:
         known = (
             f"Give one of {', '.join(map(repr, list(worlds)[:30]))}." if worlds else "It has none."
         )
         raise SmtomError(f"The truth {name!r:.40} is no possible world of the task. {known}")
     one_hot = torch.tensor([own == same[0] for own in worlds], dtype=torch.float64)
-    return places.table.as_things(one_hot).numpy()
+    return table_of(places).as_things(one_hot).numpy()

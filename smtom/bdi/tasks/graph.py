@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from smtom.bdi.tasks.table import GIVE_UP, Table
+from smtom.bdi.tasks.table import GIVE_UP, TaskTable
 from smtom.errors import SmtomError
 
 MOST_NODES = 500_000
@@ -33,7 +33,7 @@ class Graph:
         roots: [state, world] the node of an agent who sets out there, or -1.
     """
 
-    table: Table
+    table: TaskTable
     state: np.ndarray
     likelihood: np.ndarray
     source: np.ndarray
@@ -89,7 +89,7 @@ class Graph:
         return self.table.moves.chances[self.move[edges], world] * is_possible
 
 
-def certain_graph(table: Table) -> Graph:
+def certain_graph(table: TaskTable) -> Graph:
     """The graph of an agent who knows the true world. It may set out anywhere."""
     if "certain" not in table.derived:
         state, world = np.nonzero(table.view >= 0)
@@ -107,7 +107,7 @@ def certain_graph(table: Table) -> Graph:
     return table.derived["certain"]
 
 
-def knowledge_graph(table: Table, starts: Iterable[int]) -> Graph:
+def knowledge_graph(table: TaskTable, starts: Iterable[int]) -> Graph:
     """The graph of an agent who sets out in one of some states, knowing only what it sees there."""
     if not table.has_world_axis:
         return certain_graph(table)
@@ -121,7 +121,7 @@ def knowledge_graph(table: Table, starts: Iterable[int]) -> Graph:
 class _Search:
     """A breadth-first search, a whole level at a time."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: TaskTable) -> None:
         self._table = table
         self._first_move = np.searchsorted(table.moves.source, np.arange(len(table.names) + 1))
         self._known: dict[bytes, int] = {}

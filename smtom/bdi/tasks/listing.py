@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from smtom.bdi.tasks.table import GIVE_UP, OWN_ACTIONS, STOP, Moves, Table
+from smtom.bdi.tasks.table import GIVE_UP, OWN_ACTIONS, STOP, Moves, TaskTable
 from smtom.bdi.tasks.task import Cell, Task
 from smtom.errors import SmtomError
 
@@ -31,7 +31,7 @@ class OutOfReach(NamedTuple):
     goal: str
 
 
-def list_task(task: Task, features: Sequence[str] | None = None) -> Table:
+def list_task(task: Task, features: Sequence[str] | None = None) -> TaskTable:
     """A task's table, with all of its features or with the given ones."""
     return _Listing(task).table(features)
 
@@ -122,7 +122,7 @@ class _Listing:
             "a state, or put a bound on what it counts."
         )
 
-    def table(self, features: Sequence[str] | None) -> Table:
+    def table(self, features: Sequence[str] | None) -> TaskTable:
         positions = self._positions()
         goals, reached = self._goals()
         for goal in sorted(set(goals) - set(reached)):
@@ -148,7 +148,7 @@ class _Listing:
         met = {name for amounts in self._amounts for name, _ in amounts}
         features = sorted(met | set(goals)) if features is None else features
         goal_numbers = {None: -1} | {name: number for number, name in enumerate(goals)}
-        return Table(
+        return TaskTable(
             task=self._task,
             worlds=self._worlds,
             states=[self._states[state] for state in order],

@@ -12,21 +12,21 @@ from smtom.bdi.gaps import is_gap
 from smtom.bdi.maps.ids import literal
 from smtom.bdi.tasks.forward import Clue, Trellis
 from smtom.bdi.tasks.graph import Graph, knowledge_graph
-from smtom.bdi.tasks.table import STOP, Table
+from smtom.bdi.tasks.table import STOP, TaskTable
 from smtom.errors import ImpossibleTripError, SmtomError
 
 
 class PathReader:
     """Turns a path into its first state, and a clue for each step."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: TaskTable) -> None:
         self._table = table
         self._actions = {name: action for action, name in enumerate(table.actions)}
         self._states = {name: state for state, name in enumerate(table.names)}
         self._states |= {value: state for state, value in enumerate(table.states)}
 
     @classmethod
-    def of(cls, table: Table) -> "PathReader":
+    def of(cls, table: TaskTable) -> "PathReader":
         """The one that all paths in a task share."""
         if "reader" not in table.derived:
             table.derived["reader"] = cls(table)

@@ -19,7 +19,7 @@ from smtom.bdi.tasks.graph import certain_graph
 from smtom.bdi.tasks.listing import END
 from smtom.bdi.tasks.memo import Memo
 from smtom.bdi.tasks.numbers import Number, is_prior
-from smtom.bdi.tasks.table import Table
+from smtom.bdi.tasks.table import TaskTable, table_of
 from smtom.bdi.tasks.task import Cell
 from smtom.errors import SmtomError
 
@@ -97,10 +97,9 @@ class Rational(Policy):
     )
 
     @property
-    def table(self) -> Table:
+    def table(self) -> TaskTable:
         """That of the world's task."""
-        assert self.places.table is not None
-        return self.places.table
+        return table_of(self.places)
 
     @cached_property
     def has_goal(self) -> bool:

@@ -19,7 +19,7 @@ from smtom.batching import spans
 from smtom.bdi.tasks.aims import Aims
 from smtom.bdi.tasks.graph import Graph, certain_graph
 from smtom.bdi.tasks.listing import list_task
-from smtom.bdi.tasks.table import GIVE_UP, STOP, Table
+from smtom.bdi.tasks.table import GIVE_UP, STOP, TaskTable
 from smtom.bdi.tasks.task import Cell, Task
 from smtom.errors import SmtomError
 
@@ -201,11 +201,11 @@ class _ByPosition(Task):
 
     model_config: ClassVar[Any] = {"arbitrary_types_allowed": True}
 
-    table: Table
+    table: TaskTable
     ways: dict[Any, dict[str, Any]]
 
     @classmethod
-    def of(cls, table: Table) -> "_ByPosition":
+    def of(cls, table: TaskTable) -> "_ByPosition":
         spots, moves = _spots(table), table.moves
         acts = moves.action > GIVE_UP
         rows = zip(moves.source[acts], moves.target[acts], moves.amounts[acts], strict=True)
@@ -238,7 +238,7 @@ class _ByPosition(Task):
         return state[0]
 
 
-def _spots(table: Table) -> list[tuple[Cell, str | None]]:
+def _spots(table: TaskTable) -> list[tuple[Cell, str | None]]:
     """[state] its position and its goal."""
     goals = [*table.goals, None]
     pairs = zip(table.position.tolist(), table.goal.tolist(), strict=True)

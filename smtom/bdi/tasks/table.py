@@ -35,7 +35,7 @@ class Moves(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Table:
+class TaskTable:
     """The states that a task can reach. One without possible worlds has one on the axis `world`.
 
     Attributes:
@@ -166,3 +166,9 @@ class Table:
             chances = torch.where((entry >= 0) & moved.any(-1, keepdim=True), moved, chances)
         chances = normalise(chances)
         return self.as_things(chances * (chances > _DOUBT**0.5))
+
+
+def table_of(places: Places) -> TaskTable:
+    """That of a task's world."""
+    assert isinstance(places.table, TaskTable)
+    return places.table

@@ -14,6 +14,7 @@ from smtom.bdi.simulate import on_its_own
 from smtom.bdi.tasks.beliefs import true_things
 from smtom.bdi.tasks.paths import PathReader
 from smtom.bdi.tasks.rational import TABLES, Rational
+from smtom.bdi.tasks.table import table_of
 from smtom.bdi.walks.task import TaskWalk
 from smtom.bdi.world import World
 from smtom.btom.engines import Enumeration
@@ -62,8 +63,7 @@ def observe(
     if truth is not None and view is not None:
         raise SmtomError("Give the true world as `truth` or as `view`, and not as both.")
     world, grid = with_settings(world, settings)
-    assert world.places.table is not None
-    reader = PathReader.of(world.places.table)
+    reader = PathReader.of(table_of(world.places))
     start, clues = reader.read(reader.entries(path))
     if start is None and (world.starts_are_evidence or not isinstance(world.start, TaskStart)):
         raise UnsupportedError("Only the task's own starts can be inferred. Give the path's start.")
@@ -117,7 +117,7 @@ def _at_start(world: World, start: int | None, truth: str | None) -> Trips:
     unknown = np.full(len(world.places.things), np.nan)
     things = unknown if truth is None else true_things(world.places, truth)
     if start is None:  # Any of the task's will do, since they share one graph.
-        start = int(world.places.table.starts[0])
+        start = int(table_of(world.places).starts[0])
     number = np.zeros(1, int)
     paths, opens = [np.array([start])], np.ones(1, bool)
     return Trips("stimulus", paths, number - 1, opens, number, number, truth=things[None])

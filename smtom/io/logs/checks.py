@@ -16,7 +16,7 @@ from smtom.bdi.maps.ids import spelled
 from smtom.bdi.maps.streets import Streets
 from smtom.bdi.tasks.forward import Clue
 from smtom.bdi.tasks.paths import PathReader
-from smtom.bdi.tasks.table import STOP, Table
+from smtom.bdi.tasks.table import STOP, TaskTable, table_of
 from smtom.bdi.world import World
 from smtom.errors import SmtomError
 from smtom.io.logs.nodes import NodeFinder
@@ -63,7 +63,7 @@ def _walkable(world: World, path: np.ndarray, goal: int, gaps: Gaps = ()) -> boo
 class TaskPathChecker:
     """Turns a record's actions, cells or states into a path and its goal, or raises `Misfit`."""
 
-    def __init__(self, table: Table, streets: Streets) -> None:
+    def __init__(self, table: TaskTable, streets: Streets) -> None:
         self._table, self._streets, self._reader = table, streets, PathReader.of(table)
 
     def __call__(self, record: Record, truth: Sequence[float] | None) -> tuple[np.ndarray, int]:
@@ -104,8 +104,9 @@ class TaskPathChecker:
 
 def path_checker(world: World) -> "PathChecker | TaskPathChecker":
     """The one for the paths of a world with a map."""
-    table = world.places.table
-    return PathChecker(world) if table is None else TaskPathChecker(table, world.streets)
+    if world.task is None:
+        return PathChecker(world)
+    return TaskPathChecker(table_of(world.places), world.streets)
 
 
 class PathChecker:
