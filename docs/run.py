@@ -36,7 +36,7 @@ def run(page: Path, folder: Path) -> str:
     """The page's text, with the output that its code gives when run in a folder."""
     text, namespace = page.read_text("utf-8"), {"__name__": "__main__"}
     shows_results = "print(" in text or pictures(page)
-    python_effort = contextlib.nullcontext if shows_results else samples.small
+    python_effort = contextlib.nullcontext if shows_results else samples.smallest
 
     def with_output(block: re.Match) -> str:
         if block["not_run"]:
@@ -44,7 +44,7 @@ def run(page: Path, folder: Path) -> str:
         if block["file"]:
             Path(block["file"]).write_text(block["code"], "utf-8")
         if block["language"] == "sh":
-            with samples.small():
+            with samples.smallest():
                 run_shell(block["code"])
         if block["language"] != "python":
             return block[0]

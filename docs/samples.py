@@ -5,6 +5,7 @@ A page asks for files by name, as in `<!-- given: town.toml trips.jsonl -->`.
 
 import contextlib
 import functools
+import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,11 +45,11 @@ def small() -> Iterator[None]:
     with (
         patch.object(smtom.Settings, "choose", briefly),
         short_training_logs(),
+        patch("smtom.amortized.training.tuning._MOST_EPOCHS", 1),
         blank_figures(),
         patch.object(smtom, "compare_worlds", only_counted),
         patch("smtom.evaluation.checking._SPELLS", (2,)),
         patch("smtom.evaluation.contracts._PAIRS", 2),
-        patch.multiple("smtom.bdi.splits", _GROUPS=_SHORT_SPLITS, _PRIOR_SPELLS=4),
         patch("smtom.evaluation.guide_calibration._SPELLS", (2,)),
         _at_most(smtom.Posterior, "particles", _PARTICLES),
         _at_most(smtom.Workers, "jobs", 1),
@@ -58,9 +59,21 @@ def small() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def smallest() -> Iterator[None]:
+    """The same, and give each simulated agent only a few trips."""
+    with small(), patch.multiple("smtom.bdi.splits", _GROUPS=_SHORT_SPLITS, _PRIOR_SPELLS=4):
+        yield
+
+
 def short_training_logs() -> contextlib.AbstractContextManager:
-    """Train on logs of six trips. Simulating long ones is most of the cost of a few steps."""
-    return patch.multiple(smtom.OnlineRecipe, _spells=lambda *_: iter([3, 3]), _trips=48)
+    """Train on a few short logs. Simulating long ones is most of the cost of a few steps."""
+    spells = smtom.OnlineRecipe._spells
+
+    def shortened(*arguments):
+        return (min(length, 3) for length in itertools.islice(spells(*arguments), 3))
+
+    return patch.multiple(smtom.OnlineRecipe, _spells=shortened, _trips=48)
 
 
 def blank_figures() -> contextlib.AbstractContextManager:

@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 from pathlib import Path
@@ -9,6 +10,7 @@ from click.testing import CliRunner
 from support.tabular import as_csv
 from support.worlds import tiny_world
 
+from docs import samples
 from smtom.amortized.settings import Settings
 from smtom.amortized.training.loop import train
 from smtom.cli import main
@@ -29,6 +31,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(slow):
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from walking through all that was imported, again and again."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -54,6 +62,20 @@ def world_file(world, tmp_path_factory):
 def run(world, tmp_path_factory):
     """An online BDIBottleneck, briefly trained on the tiny world."""
     return train(world, Settings.choose(steps=60), tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture
+def short_training():
+    """For tests of what is done around training, and not of what a network learns."""
+    with samples.short_training_logs():
+        yield
+
+
+@pytest.fixture
+def blank_figures():
+    """For tests that write a report, and look at none of its figures."""
+    with samples.blank_figures():
+        yield
 
 
 @pytest.fixture

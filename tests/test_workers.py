@@ -106,6 +106,16 @@ def test_local_processes_give_the_serial_results(plugged, tmp_path):
     xr.testing.assert_identical(
         attribute(posterior, log, workers=Workers(2)), attribute(posterior, log)
     )
+    choice, planner, beliefs = (
+        load_plugin(ROOT / f"examples/{name}.py") for name in ("decisive", "compass", "walk_past")
+    )
+    own = plugged.replace(
+        choice=choice.Decisive(own_category=0.3),
+        planner=planner.Compass(temperature=40),
+        beliefs=beliefs.WalkPast(closed=plugged.beliefs.closed),
+    )
+    log, posterior = draw(own, 2, [4]).log(own), Posterior(own, 100)
+    assert attribute(posterior, log, workers=Workers(2)).equals(attribute(posterior, log))
     apart = train_many(jobs_in(tmp_path / "apart", plugged), Workers(2))
     assert contents(apart) == contents(train_many(jobs_in(tmp_path / "here", plugged)))
     with pytest.raises(SmtomError, match=SLIP):

@@ -123,6 +123,7 @@ def test_weights_whose_configuration_is_missing_are_kept(cli, run, world_file, t
     assert (copy / "weights.safetensors").exists()
 
 
+@pytest.mark.usefixtures("short_training")
 def test_a_folder_is_known_as_ours_without_its_lock_file(world, tmp_path, monkeypatch):
     settings = Settings.choose(steps=1)
     with monkeypatch.context() as patch:
@@ -134,6 +135,7 @@ def test_a_folder_is_known_as_ours_without_its_lock_file(world, tmp_path, monkey
 
 
 @pytest.mark.parametrize("recipe", ["online", "paper"])
+@pytest.mark.usefixtures("short_training")
 def test_torchs_global_state_changes_nothing(world, tmp_path, recipe):
     settings = Settings.choose("bdi", recipe, steps=2, agents=1)
     trips = simulate(world, agents=1, splits=["test"])["test"][0].trips
@@ -170,6 +172,7 @@ def test_settings_need_a_length(recipe):
         Settings(model="bdi", recipe=recipe, head="learned", learning_rate=0.1, loss="proper")
 
 
+@pytest.mark.usefixtures("short_training")
 def test_a_recipe_can_be_added(cli, world_file, tmp_path):
     class Frozen(OnlineRecipe):
         name = "frozen"

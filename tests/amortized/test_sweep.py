@@ -9,6 +9,7 @@ from smtom.amortized.training.sweep import Job, train_many
 from smtom.errors import SmtomError
 
 
+@pytest.mark.usefixtures("short_training")
 def test_a_sweep_trains_and_scores_each_run_as_it_would_be_alone(cli, world_file, tmp_path):
     common = ["amortize", "--world", world_file, "--steps", 2, "--agents", 2, "--particles", 10]
     sweep = [*common, "--out", tmp_path / "sweep", "--model", "bdi", "--model", "goal"]
@@ -31,6 +32,7 @@ def test_a_sweep_trains_and_scores_each_run_as_it_would_be_alone(cli, world_file
     assert (folders[0] / WEIGHTS).stat().st_mtime_ns == written
 
 
+@pytest.mark.usefixtures("short_training")
 def test_one_bad_folder_stops_a_sweep_before_any_run_is_touched(world, tmp_path):
     first, second = (Job(world, Settings.choose(steps=1), tmp_path / name) for name in "ab")
     train_many([first])

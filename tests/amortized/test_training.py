@@ -23,6 +23,7 @@ def weights(folder):
 
 @pytest.mark.parametrize("recipe", ["online", "paper"])
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
+@pytest.mark.usefixtures("short_training")
 def test_resuming_gives_the_uninterrupted_weights(world, tmp_path, monkeypatch, recipe, failure):
     settings = Settings.choose("bdi", recipe, steps=9, agents=2)
     whole = train(world, settings, tmp_path / "whole")

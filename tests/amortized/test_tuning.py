@@ -29,6 +29,7 @@ def test_each_finished_trip_is_asked_once_and_the_last_ones_only_stop_it(diners)
     assert len(learned[0].trips) == 16
 
 
+@pytest.mark.usefixtures("short_training")
 def test_tuning_learns_what_the_world_lacks_and_never_sees_held_out_trips(
     world, world_file, diners, cli, tmp_path, monkeypatch
 ):
@@ -54,6 +55,7 @@ def test_tuning_learns_what_the_world_lacks_and_never_sees_held_out_trips(
     assert after > before
 
 
+@pytest.mark.usefixtures("short_training")
 def test_an_interrupted_run_holds_no_trip_and_needs_them_again(
     world, diners, tmp_path, monkeypatch
 ):

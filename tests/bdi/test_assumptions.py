@@ -96,6 +96,7 @@ def test_posterior_agrees_with_brute_force(name):
 @pytest.mark.parametrize(
     "name", ["stepwise from nodes", "live", "random learning", "independent learning"]
 )
+@pytest.mark.usefixtures("short_training")
 def test_a_network_trains_and_answers(name, tmp_path):
     world = tiny_world(**WORLDS[name])
     run = train(world, Settings.choose(steps=2), tmp_path)

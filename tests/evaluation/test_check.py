@@ -9,8 +9,7 @@ import torch
 from support.worlds import tiny_world
 
 import smtom
-from smtom import IndependentClosures, KShortest, Posterior, Proportional, Stepwise, Workers
-from smtom.bdi.simulate import draw
+from smtom import IndependentClosures, KShortest, Posterior, Proportional, Stepwise
 from smtom.evaluation import checking, contracts
 from smtom.randomness import seeded
 from smtom.stats.goodness import goodness_of_fit
@@ -36,11 +35,6 @@ def test_the_examples_pass_as_plugins(own_world, cli, tmp_path):
     plugins = [f"--plugin={EXAMPLES / name}.py" for name in ("decisive", "compass", "walk_past")]
     result = cli("check", "--world", tmp_path / "own.toml", *plugins, "--agents", 30, "--json")
     assert [row["passed"] for row in json.loads(result.stdout)["rows"]] == [True] * 14
-
-
-def test_the_examples_give_the_same_answers_in_other_processes(own_world):
-    log, posterior = draw(own_world, 2, [4]).log(own_world), Posterior(own_world, 100)
-    assert smtom.infer(posterior, log).equals(smtom.infer(posterior, log, workers=Workers(2)))
 
 
 def test_walking_past_opens_a_place(own_world):

@@ -171,6 +171,7 @@ def named(request, tmp_path_factory):
         "compare",
     ],
 )
+@pytest.mark.usefixtures("short_training")
 def test_a_command_answers_or_refuses_by_name(named, command):
     name, case = named
     if (name, command) in REFUSALS:

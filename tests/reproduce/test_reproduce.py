@@ -87,6 +87,7 @@ def test_the_tiny_preset_makes_every_study(campus, tmp_path, monkeypatch):
     assert len(pd.read_csv(tmp_path / "results.csv")) == len(rows)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_it_resumes_and_redoes_only_what_has_changed(world, tmp_path, monkeypatch):
     plan, names, made = Plan(world, "paper", "tiny", seeds=2, agents=1), ["regimes", "dose"], []
 
@@ -262,6 +263,7 @@ def test_names_stay_text():
     assert r"\| \<i>" in as_markdown(table)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_command_on_one_run_and_given_data(cli, run, world, tmp_path):
     write_splits(world, data := tmp_path / "data", agents=2)
     common = "reproduce", "--run", run.path, "--preset", "tiny", "--data", data, "--out"
