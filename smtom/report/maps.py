@@ -130,7 +130,7 @@ def draw_trip(
         text = f"elsewhere {shares[world.places.elsewhere]:.0%}{ending}"
         axes.text(0.5, 0, text, transform=axes.transAxes, size=8.5, ha="center", va="top")
     labels = {thing: text for thing, text in labels.items() if not np.isnan(at[thing, 0])}
-    if not table:
+    if not world.places.table:
         points = np.vstack([at[[*labels, *in_view]], metres[path], metres[list(onward)]])
         frame(axes, at if np.isnan(points).all() else points)
     label_beside(axes, [(at[thing], text) for thing, text in labels.items()])
