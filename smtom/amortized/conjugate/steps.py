@@ -81,8 +81,8 @@ class StepModel(nn.Module):
 
         rows = np.full((guesses, *edges.shape), -1)
         rows[:, question, step] = row.reshape(guesses, -1)
-        rows, cuts = self._tensors(np.concatenate(rows), np.tile(stops, (guesses, 1)))
-        return running_sum(log_probs, rows, cuts).unflatten(0, (guesses, -1)).movedim(0, 2)
+        walks, cuts = self._tensors(np.concatenate(rows), np.tile(stops, (guesses, 1)))
+        return running_sum(log_probs, walks, cuts).unflatten(0, (guesses, -1)).movedim(0, 2)
 
     def _log_probs(self, maps: "_Maps", which: np.ndarray, edges: np.ndarray) -> Tensor:
         """[row, place] log P(an edge | the node that it leaves, intention), on the maps [row]."""
@@ -94,11 +94,11 @@ class StepModel(nn.Module):
         detours = maps.detour(fork_map[owner], streets.exits[fork_node[owner], slot])
         taken = owner.searchsorted(fork) + edges - streets.exits[streets.sources[edges], 0]
 
-        detours, owner, fork, taken = self._tensors(detours, owner, fork, taken)
-        logits = (-self.sharpness * detours).clamp(min=_UNLIKELIEST)
-        totals = logits.new_zeros(len(forks), logits.shape[1]).index_add(0, owner, logits.exp())
+        added, of_exit, of_edge, chosen = self._tensors(detours, owner, fork, taken)
+        logits = (-self.sharpness * added).clamp(min=_UNLIKELIEST)
+        totals = logits.new_zeros(len(forks), logits.shape[1]).index_add(0, of_exit, logits.exp())
         totals = totals.clamp(min=1)  # A fork's best exit adds nothing, unless there is no way on.
-        return logits.index_select(0, taken) - totals.log().index_select(0, fork)
+        return logits.index_select(0, chosen) - totals.log().index_select(0, of_edge)
 
 
 class _Maps:
