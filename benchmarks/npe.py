@@ -45,7 +45,7 @@ def summaries(world: World, draws: Draws) -> torch.Tensor:
 def guide_mean(run: Run, trips: Trips) -> np.ndarray:
     """[place] the mean desire of the guide's draws, given all trips but the last."""
     proposed = run.proposal(trips).before(len(trips) - 1).sample(_DRAWS, beliefs=False)
-    return run.world.desires.ask("desire", proposed.mind).mean(0).numpy()
+    return run.world.desires.invoke("desire", proposed.mind).mean(0).numpy()
 
 
 @click.command(help=__doc__)

@@ -108,7 +108,7 @@ def _unseen_start(world: World, facts: Facts) -> Facts:
     if "home" in facts:
         return model.draw_start(world, facts, None, 0)
     homes = world.start.home()
-    starts = as_options(world.start.ask("start", facts, homes.values, None), 0)
+    starts = as_options(world.start.invoke("start", facts, homes.values, None), 0)
     nodes, chances = torch.broadcast_tensors(starts.values, starts.probs * homes.probs[:, None])
     by_node = torch.bincount(nodes.flatten(), chances.flatten())
     possible = by_node.nonzero()[:, 0]

@@ -58,17 +58,17 @@ def update_mind(world: World, facts: Facts, last: Facts | None, t: int, skipped:
     if world.desire_varies:
         facts = _with_desire(world, facts, f"desire_{t}")
     if last is None:
-        belief = pyro.sample(f"belief_{t}", beliefs.ask("initial", facts)).double()
+        belief = pyro.sample(f"belief_{t}", beliefs.invoke("initial", facts)).double()
         if beliefs.aware_rate:
             belief = torch.where(_event(f"aware_{t}", beliefs.aware_rate), facts["truth"], belief)
     else:
         route = last["route"].expand(*last.only(("own_belief", "route")).shape, -1)
-        belief = beliefs.ask("transition", facts, last["own_belief"], route)
+        belief = beliefs.invoke("transition", facts, last["own_belief"], route)
         if isinstance(belief, Options):
             belief = pyro.sample(f"learned_{t}", belief)
         if beliefs.switch_rate:
             switch = _event(f"switch_{t}", beliefs.switch_chance(1 + skipped))
-            fresh = pyro.sample(f"belief_{t}", beliefs.ask("initial", facts)).double()
+            fresh = pyro.sample(f"belief_{t}", beliefs.invoke("initial", facts)).double()
             belief = torch.where(switch, fresh, belief)
     override = pyro.deterministic(f"override_{t}", belief.new_full(belief.shape[-1:], -1), 1)
     noticed = torch.zeros(belief.shape[-1], dtype=torch.bool) if last is None else last["noticed"]
@@ -80,7 +80,7 @@ def draw_start(
     world: World, facts: Facts, previous: Tensor | None, t: int, observed: Tensor | None = None
 ) -> Facts:
     """The node where a trip starts, given that where the spell's last one ended."""
-    starts = as_options(world.start.ask("start", facts, facts["home"], previous), 0)
+    starts = as_options(world.start.invoke("start", facts, facts["home"], previous), 0)
     return facts | {"start": pyro.sample(f"start_{t}", starts, obs=observed)}
 
 

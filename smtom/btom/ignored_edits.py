@@ -69,8 +69,8 @@ def _rule_uses(world: World, log: Log, place: int | None) -> bool:
     with seeded("ignored edits"), torch.no_grad(), on_its_own(), pyro.plate("minds", _MINDS):
         for facts in islice(_before_trips(world, log), _TRIPS):
             start = world.choice.declared_start(facts["start"])
-            weights = world.choice.ask("weights", facts, desire, belief, start)
-            if not weights.equal(world.choice.ask("weights", facts, *other, start)):
+            weights = world.choice.invoke("weights", facts, desire, belief, start)
+            if not weights.equal(world.choice.invoke("weights", facts, *other, start)):
                 return True
     return False
 

@@ -42,7 +42,7 @@ def desires(world: World) -> None:
 
 def initial_beliefs(world: World) -> float:
     """Beliefs are vectors of numbers from 0 to 1, drawn as they are scored."""
-    initial = world.beliefs.ask("initial", _facts(world, "beliefs"))
+    initial = world.beliefs.invoke("initial", _facts(world, "beliefs"))
     drawn = initial.sample([5 * _DRAWS])
     things = len(world.places.things)
     _require(drawn.shape[1:] == (things,), "A belief needs one entry for each place and barrier.")
@@ -60,7 +60,7 @@ def transitions(world: World) -> None:
     else:
         routes = walk_of(world, _facts(world)).sample((_PAIRS,))[:, 1:]
     facts = _facts(world, "beliefs")
-    beliefs = world.beliefs.ask("initial", facts).sample([len(routes)]).double()
+    beliefs = world.beliefs.invoke("initial", facts).sample([len(routes)]).double()
     beliefs = torch.cat([beliefs, torch.zeros_like(beliefs).expand(4, -1, -1).flatten(0, 1)])
     routes = torch.nn.functional.pad(routes, (0, 1), value=-1).repeat(5, 1)
 
@@ -82,7 +82,7 @@ def transitions(world: World) -> None:
 def starts(world: World) -> float:
     """Homes and starts are nodes, drawn as they are scored."""
     homes, previous = world.start.home(), torch.from_numpy(world.places.nodes[-1:])
-    start_after = partial(world.start.ask, "start", _facts(world, "start"), homes.sample((1,)))
+    start_after = partial(world.start.invoke, "start", _facts(world, "start"), homes.sample((1,)))
     found = [homes, start_after(None), start_after(previous)]
     cases = []
     for start in found:
@@ -101,7 +101,7 @@ def choice_weights(world: World) -> None:
     """Weights are finite, not negative, and the same in a batch as alone."""
     desire, belief, start = _minds(world)
     given = desire.clone(), belief[:, None].clone(), start[:, None, None]
-    weights = partial(world.choice.ask, "weights", _facts(world, "choice"))
+    weights = partial(world.choice.invoke, "weights", _facts(world, "choice"))
     together = weights(*given)
     untouched = torch.equal(given[0], desire) and torch.equal(given[1][:, 0], belief)
     _require(untouched, "`weights` must not change its arguments.")
@@ -208,7 +208,7 @@ def _minds(world: World) -> tuple[Tensor, Tensor, Tensor]:
     """Desires [3, place]; beliefs [belief, place], fractional, drawn and extreme; two starts."""
     prior, places = Preferences(world), world.places
     desire = prior.desire(prior.sample(3, np.random.default_rng(int(torch.randint(2**31, ())))))
-    initial = world.beliefs.ask("initial", _facts(world, "beliefs"))
+    initial = world.beliefs.invoke("initial", _facts(world, "beliefs"))
     drawn = initial.sample([2]).double()[:, : len(places)]
     extreme = [1 - places.membership.T[:2], 0 * drawn[:1], 1 + 0 * drawn[:1]]
     belief = torch.cat([torch.rand_like(drawn), drawn, *extreme])

@@ -226,7 +226,7 @@ def test_hold_last_scores_the_last_trips_given_the_earlier_ones(fitted, real):
 def test_likes_are_the_desire_before_a_next_trip(fitted, real):
     trips = real[0].trips
     found = smtom.likes(smtom.Posterior(fitted.world), [real[0].select(np.arange(19))])
-    desire = fitted.world.desires.ask("desire", situation_of(fitted.world, trips, 19))
+    desire = fitted.world.desires.invoke("desire", situation_of(fitted.world, trips, 19))
     assert found.desire.tolist() == pytest.approx(torch.sort(desire)[0].flip(0).tolist())
     own = fitted.world.desires.read(situation_of(fitted.world, trips, 19))
     alpha = fitted.world.desires.concentration(**own).numpy()[desire.argsort(descending=True)]

@@ -29,7 +29,7 @@ class CountingGuide(Guide):
         self.encoder = HistoryEncoder(world, SUMMARY)
         self.block = Residual(SUMMARY, SUMMARY)
         self.head = silent(SUMMARY, sum(self.sizes))
-        prior = world.beliefs.ask("initial", prior_facts(world))
+        prior = world.beliefs.invoke("initial", prior_facts(world))
         self.spells = None if self.obstacle_to_beliefs else SpellHead(world, prior, SUMMARY)
 
     def slow_parameters(self) -> list[nn.Parameter]:
@@ -81,7 +81,7 @@ class CountingGuide(Guide):
         facts = situation | sites | {"desire": desire}
         if "truth" not in facts:
             facts |= {"truth": torch.ones_like(belief)}
-        aware, proposal = self.spells(totals, desire, self.world.beliefs.ask("initial", facts))
+        aware, proposal = self.spells(totals, desire, self.world.beliefs.invoke("initial", facts))
         log_prob = _log_chance(proposal, belief)
         if self.world.beliefs.aware_rate:
             as_truth = logsigmoid(aware).where((belief == facts["truth"]).all(-1), -torch.inf)

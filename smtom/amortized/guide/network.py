@@ -41,7 +41,7 @@ class Guide(nn.Module, ABC):
         if unsuited:
             self.obstacle_to_traits = f"the trait {unsuited[0]!r} is neither continuous nor listed"
 
-        prior = world.beliefs.ask("initial", prior_facts(world))
+        prior = world.beliefs.invoke("initial", prior_facts(world))
         self.obstacle_to_beliefs = _obstacle_to_beliefs(world, prior)
 
     @abstractmethod

@@ -185,7 +185,7 @@ class Assumption(BaseModel):
             found["earlier"] = Earlier(*(part[..., -self.remembers :] for part in found["earlier"]))
         return found
 
-    def ask(self, method: str, facts: Mapping[str, Any], *arguments: Any) -> Any:
+    def invoke(self, method: str, facts: Mapping[str, Any], *arguments: Any) -> Any:
         """Call one of its methods with what it reads. The first call is tested for randomness."""
         read = self.read(facts)
         self.require_pure(method, *arguments, **read)

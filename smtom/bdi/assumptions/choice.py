@@ -77,7 +77,7 @@ class ChoiceRule(Assumption):
         mind = (1 + ramp) / (1 + ramp).sum(), ramp
         desire, belief = (part.clone() for part in mind)
         starts = [*map(self.declared_start, torch.tensor(self.places.nodes[[0, -1]]))]
-        first, last = (self.ask("weights", facts or {}, desire, belief, node) for node in starts)
+        first, last = (self.invoke("weights", facts or {}, desire, belief, node) for node in starts)
         if not (torch.is_tensor(first) and first.shape[-1:] == ramp.shape):
             fault = "must return a torch tensor whose last axis is over the places"
         elif not (desire.equal(mind[0]) and belief.equal(mind[1])):
@@ -100,7 +100,7 @@ class ChoiceRule(Assumption):
         shape = 2, *[1] * (alone.dim() - 1), -1
         others = normalise(mind[0].flip(0).square()), mind[1].flip(0)
         pair = (torch.stack(both).reshape(shape) for both in zip(mind, others, strict=True))
-        together = self.ask("weights", facts, *pair, start).expand(2, *alone.shape)
+        together = self.invoke("weights", facts, *pair, start).expand(2, *alone.shape)
         return torch.allclose(normalise(together[0]), normalise(alone), atol=1e-6)
 
 

@@ -29,7 +29,7 @@ class Desires(Assumption):
 
     def shares(self, facts: Mapping[str, Any]) -> Tensor:
         """[..., place] the `desire` of some facts. One that does not sum to one is refused."""
-        desire = self.ask("desire", facts)
+        desire = self.invoke("desire", facts)
         if not is_built_in(self.desire) and ((desire.sum(-1) - 1).abs() > 1e-4).any():
             raise SmtomError(
                 f"{type(self).__name__}.desire must sum to one over the places, for each agent. "

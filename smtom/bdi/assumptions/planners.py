@@ -132,7 +132,7 @@ class Planner(Assumption):
         if not facts:
             return log_probs
         possible = log_probs > -torch.inf
-        logits = self.ask("adjust", facts, log_probs.masked_fill(~possible, 0.0), options, goal)
+        logits = self.invoke("adjust", facts, log_probs.masked_fill(~possible, 0.0), options, goal)
         return log_normalise(logits, possible)
 
 

@@ -28,7 +28,7 @@ class Sight(Assumption):
     def table(self) -> np.ndarray:
         """[node + 1, thing] with each thing visible from its own nodes, and none from node -1."""
         shape = len(self.places.streets), len(self.places.things)
-        visible = np.asarray(self.ask("visible", {}), bool)
+        visible = np.asarray(self.invoke("visible", {}), bool)
         if visible.shape != shape:
             raise SmtomError(
                 f"{type(self).__name__}.visible must return an array [node, thing] of shape "

@@ -103,7 +103,7 @@ class PolicyWalk(Walk):
         possible = np.ones(moves.shape, bool)
         possible[:, : exits.shape[1]] = (exits >= 0) & ~blocked
 
-        logits = policy.ask("logits", facts, *(torch.tensor(a).long() for a in (node, moves)))
+        logits = policy.invoke("logits", facts, *(torch.tensor(a).long() for a in (node, moves)))
         if logits.shape[-1:] != moves.shape[-1:] or not (logits < torch.inf).all():
             raise SmtomError(
                 f"{type(policy).__name__}.logits must give a number, or −inf, for each move."

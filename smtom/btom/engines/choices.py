@@ -88,7 +88,7 @@ class ListedMinds:
 
     def desire(self, block: Block) -> Tensor:
         """[trip, mind, place], or as few of those axes as it varies along."""
-        return self.world.desires.ask("desire", block.facts.unsqueezed(1) | self.facts)
+        return self.world.desires.invoke("desire", block.facts.unsqueezed(1) | self.facts)
 
     def odds(self, block: Block) -> Odds | DenseOdds:
         """The chances that each mind gives the places, on each trip of a block."""

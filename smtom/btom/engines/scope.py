@@ -134,7 +134,7 @@ def known_agrees_on(world: World, trips: Trips) -> bool:
         minds = ListedMinds(world)
         mind = minds.facts.only(set(minds.facts) - {"belief"})
         if not world.desire_varies:
-            mind |= {"desire": world.desires.ask("desire", mind)}
+            mind |= {"desire": world.desires.invoke("desire", mind)}
         for block in blocks(world, [trips], [rows]):
             ours = block.of_own_goals(minds.odds(block))
             for trip, own in zip(block.number.tolist(), ours, strict=True):

@@ -130,6 +130,6 @@ def start_log_prob(world: World, trips: Trips) -> Tensor:
                 continue
             ended = torch.full_like(homes.values, int(trips.paths[trip - 1][-1]))
         facts = situation_of(world, trips, trip) if world.start.keywords else {}
-        start = as_options(world.start.ask("start", facts, homes.values, ended), 0)
+        start = as_options(world.start.invoke("start", facts, homes.values, ended), 0)
         total = total + start.log_prob(node)
     return log_sum(total, 0)

@@ -94,7 +94,7 @@ class Lattice:
             vectors, path = self.vectors[states], torch.tensor(trips.paths[trip - 1])
             truth = situation_of(self.world, trips, trip - 1)["truth"]
             vectors = torch.where(self.world.visible_along(path), truth, vectors)
-            changed = self._beliefs.ask("transition", {}, vectors, path.expand(len(states), -1))
+            changed = self._beliefs.invoke("transition", {}, vectors, path.expand(len(states), -1))
             moves = self._spread(as_options(changed, 1), len(states))
         if rate := self._beliefs.switch_chance(1 + trips.skipped_before(trip)):
             moves = [_mixture(move, self._initial, rate) for move in moves]

@@ -66,7 +66,7 @@ class Spells:
 def after(world: World, belief: Tensor, path: np.ndarray) -> Tensor:
     """What beliefs [particle, thing] become after a trip."""
     route = torch.tensor(path).expand(len(belief), -1)
-    changed = world.beliefs.ask("transition", {}, belief.double(), route)
+    changed = world.beliefs.invoke("transition", {}, belief.double(), route)
     if not isinstance(changed, Tensor):
         raise OutOfScope("beliefs that are not listed and change at random")
     require_whole(world, changed)
