@@ -42,7 +42,7 @@ class Corrected:
 
     Attributes:
         run: the trained network whose guide draws the minds.
-        posterior: the sampler to fall back on. Its `particles` are the number of draws too.
+        posterior: the sampler to fall back on. Its `particles` times `chains` are the draws.
     """
 
     run: Run
@@ -78,7 +78,7 @@ class Corrected:
 
     @cached_property
     def _covers_minds(self) -> bool:
-        return scouts_cover_minds(self.world, self.posterior.particles)
+        return scouts_cover_minds(self.world, self.posterior.particles * self.posterior.chains)
 
     def _corrected(
         self, draws: "_WeightedDraws", trips: Trips, seen: np.ndarray, *, now: bool
@@ -91,7 +91,7 @@ class Corrected:
                 weights.append(own)
                 minds = minds._replace(weight=minds.weight * own.weight)
                 before.append(minds.means(self.world, errors=True))
-                rollouts, cuts = self.posterior.particles, seen[trip]
+                rollouts, cuts = draws.count, seen[trip]
                 during.append(
                     condition_on_prefix(
                         self.world,
@@ -112,7 +112,7 @@ class Corrected:
         ess, khat = np.array([(own.ess, own.khat) for own in weights]).T
         failed = np.array([not own.are_sound for own in weights]) | (ess < _LEAST_ESS)
         failed |= np.isneginf(log_evidence).any(1)
-        collapsed = np.stack([one.unevenness for one in during]) * self.posterior.particles
+        collapsed = np.stack([one.unevenness for one in during]) * draws.count
         failed |= (collapsed * _LEAST_PREFIX_ESS > 1).any(1)
         return _noted(with_posterior(found, self.posterior, trips, seen, failed), ess, khat, failed)
 
@@ -125,11 +125,11 @@ class _WeightedDraws:
     """
 
     def __init__(self, proposal: Proposal, posterior: Posterior) -> None:
-        self._proposal, self._count = proposal, posterior.particles
-        self._weighing = Weighing(posterior.world, proposal.trips, self._count, posterior.engine)
+        self._proposal, self.count = proposal, posterior.particles * posterior.chains
+        self._weighing = Weighing(posterior.world, proposal.trips, self.count, posterior.engine)
         self._fresh_ess = 1.0
         with seeded("trial"), torch.no_grad(), on_its_own():
-            self._drawn = proposal.before(0).sample(self._count, beliefs=False)
+            self._drawn = proposal.before(0).sample(self.count, beliefs=False)
             self.have_beliefs = self._weighing.needs_beliefs(self._drawn.mind)
 
     def before(self, trip: int) -> tuple[Minds, Weights]:
@@ -140,7 +140,7 @@ class _WeightedDraws:
             if weights.ess >= enough and weights.are_sound:
                 return carried[0], weights
         drawn = self._proposal.before(trip).sample(
-            self._count, beliefs=self.have_beliefs, scouts=True
+            self.count, beliefs=self.have_beliefs, scouts=True
         )
         sampled = {name: value for name, value in drawn.sites.items() if name not in drawn.mind}
         minds, log_likelihood = self._weighing.before(trip, drawn.mind, sampled)

@@ -122,7 +122,7 @@ def test_correcting_an_untrained_guide_gives_the_posterior(world, trips, case):
     if case == "independent":
         world = world.replace(beliefs=IndependentClosures())
     seen, engine = trips.seen([0.5]), "general" if case == "general" else "auto"
-    found = Corrected(untrained(world), Posterior(world, 3000, engine=engine))(trips, seen)
+    found = Corrected(untrained(world), Posterior(world, 1500, engine=engine))(trips, seen)
     exact = Posterior(world, 3000)(trips, seen)
     assert (found.extras["answered_by"] == "guide").sum() >= 4
     assert total_variation(found.goal, exact.goal).mean() < 0.015
