@@ -1,7 +1,8 @@
 """Time and peak memory of `infer --run pretrained --json`, for a population and a tenth of it.
 
-The agents are simulated from the paper's world. Each command has its own process, whose CPU time
-and memory leave out those of any workers. Equal digests of the output show equal answers.
+The agents are simulated from the paper's world. Each command has its own process. Its CPU time
+includes that of --jobs but not of a cluster, and its memory is that of the largest process. Equal
+digests of the output show equal answers.
 """
 
 import hashlib
@@ -35,8 +36,8 @@ with open(file, "w") as log:
 @options.graph
 @click.option("--agents", default=100_000)
 @click.option("--trips", default=4, help="Of each agent.")
-@click.option("--jobs", type=int, help="Also answer the tenth with so many processes.")
-@click.option("--scheduler", help="Also answer the tenth on this Dask cluster.")
+@click.option("--jobs", type=int, help="Also answer them with so many processes.")
+@click.option("--scheduler", help="Also answer them on this Dask cluster.")
 def main(graph: Path | None, agents: int, trips: int, **workers: int | str | None) -> None:
     others = [[f"--{name}", value] for name, value in workers.items() if value]
     rows = [["agents", "", "wall s", "CPU s", "peak GB", "lines", "digest"]]
@@ -44,7 +45,7 @@ def main(graph: Path | None, agents: int, trips: int, **workers: int | str | Non
         log, answers = Path(folder, "log.jsonl"), Path(folder, "answers.jsonl")
         command = [CLI, "infer", log, "--run", "pretrained", "--json"]
         command += ["--graph", graph] if graph else []
-        for count, ways in ((agents // 10, [[], *others]), (agents, [[]])):
+        for count, ways in ((agents // 10, [[]]), (agents, [[], *others])):
             process("-c", _WRITE, log, graph or "", count, trips, cache=folder)
             for way in ways:
                 used = process(*command, *way, cache=folder, output=answers)
