@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from click.testing import CliRunner
+from support.pages import PATIENCE
 from support.tabular import as_csv
 from support.worlds import tiny_world
 
@@ -126,6 +127,7 @@ def browser():
 def page(browser):
     """A tab that must end with no error, and without having asked for any file but a page."""
     tab, troubles = browser.new_page(has_touch=True), []
+    tab.set_default_timeout(PATIENCE)
     tab.on("pageerror", lambda error: troubles.append(error))
     tab.on("console", lambda message: troubles.append(message))
     tab.on("request", lambda r: r.url.startswith(("data:", "file:")) or troubles.append(r))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from mkdocs.commands.build import build
 from mkdocs.config import load_config
+from support.pages import PATIENCE
 
 ROOT = Path(__file__).parents[1]
 
@@ -23,6 +24,7 @@ def site(tmp_path_factory):
 @pytest.fixture
 def tab(browser):
     opened, asked = browser.new_page(), []
+    opened.set_default_timeout(PATIENCE)
     opened.on("request", lambda request: asked.append(request.url))
     yield opened
     opened.close()
@@ -44,7 +46,7 @@ def test_the_menu_works_by_keyboard_on_a_phone(site, tab):
     for _ in range(12):  # The front page's own headings come first.
         if not tab.evaluate("document.activeElement.href?.includes('tutorials/')"):
             tab.keyboard.press("Tab")
-    with tab.expect_navigation(url=re.compile("tutorials/"), timeout=10_000):
+    with tab.expect_navigation(url=re.compile("tutorials/")):
         tab.keyboard.press("Enter")
 
 

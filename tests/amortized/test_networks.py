@@ -63,6 +63,7 @@ def first_log(batch):
 
 
 @pytest.mark.parametrize("recipe", ["online", "paper"])
+@pytest.mark.usefixtures("short_training")
 def test_padding_and_batch_mates_change_no_prediction(world, recipe):
     settings = Settings.choose("bdi", recipe)
     network = new_network(world, settings).eval()
@@ -91,6 +92,7 @@ def test_a_cut_sees_nothing_of_longer_cuts(run, world):
 
 @pytest.mark.parametrize("recipe", ["online", "paper"])
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.usefixtures("short_training")
 def test_every_weight_is_trained_and_the_goal_loss_reaches_the_channels(
     world, paper, model, recipe
 ):
@@ -111,6 +113,7 @@ def test_every_weight_is_trained_and_the_goal_loss_reaches_the_channels(
     assert all(w.grad.isfinite().all() and w.grad.any() for w in network.parameters())
 
 
+@pytest.mark.usefixtures("short_training")
 def test_without_desire_the_prefix_learns_only_beside_the_networks_own_choice(world):
     """Beside the true mind's, it would not learn what the start says of the desire."""
     settings = Settings.choose(model="bdi-no-desire")

@@ -98,6 +98,7 @@ def untrained(world, model="bdi", encoder=None):
 
 @pytest.mark.parametrize("name", ["moody", "sight"])
 @pytest.mark.parametrize("model", ["bdi", "aux"])
+@pytest.mark.usefixtures("short_training")
 def test_the_conjugate_encoder_serves_traits_covariates_and_sight(name, model):
     world = WORLDS[name]()
     run, recipe = (
@@ -168,6 +169,7 @@ class OneCopyCasts(TorchFunctionMode):
 
 
 @pytest.mark.parametrize("name", ["moody", "sight"])
+@pytest.mark.usefixtures("short_training")
 def test_values_are_cast_before_they_move_to_a_device(name):
     world = WORLDS[name]()
     network, recipe = untrained(world).network, OnlineRecipe(world, Settings.choose(steps=1))
@@ -203,6 +205,7 @@ def test_an_answer_uses_no_later_trip_and_no_unrevealed_node(name):
         ("policy", "aux", "counts"),
     ],
 )
+@pytest.mark.usefixtures("short_training")
 def test_every_model_has_finite_gradients(name, model, encoder):
     world = WORLDS[name]()
     network = untrained(world, model, encoder).network

@@ -243,6 +243,7 @@ def test_a_world_that_explains_routes_badly_gets_a_warning(cli, tmp_path):
         smtom.infer(smtom.Posterior(loose, 10), log)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_compare_scores_predictions_on_the_last_trips(fitted, real, cli, tmp_path):
     world, log, given = (tmp_path / name for name in ("w.toml", "log.jsonl", "mine.jsonl"))
     smtom.save_world(fitted.world, world)

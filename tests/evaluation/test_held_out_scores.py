@@ -100,6 +100,7 @@ def test_baselines_need_the_log_that_the_world_learned_from(cli, tmp_path):
     assert {row["low"] for row in given} == {None}  # There are two agents.
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_infer_marks_learned_trips_and_its_report_scores_the_others(fitted, cli, tmp_path):
     smtom.save_world(fitted, tmp_path / "world.toml")
     smtom.write_log(LOG[:2], tmp_path / "log.jsonl", fitted)

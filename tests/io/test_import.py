@@ -150,6 +150,7 @@ def test_nothing_is_written_when_there_is_nothing_to_write(table, options, words
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_three_commands_lead_from_traces_to_a_report(cli, tmp_path):
     write_graphml(TOWN, graph := tmp_path / "map.graphml")
     days = [recorded(DAY, f"<b>{n}", day, n) for n in range(2) for day in (6, 7, 8)]

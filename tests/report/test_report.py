@@ -271,8 +271,9 @@ def test_labels_name_their_own_circles_and_what_is_off_the_map_is_told(page, com
 
 def test_timelines_give_their_values_and_play_can_be_paused(page, compared, world):
     found, report = compared
-    page.clock.install()
+    page.clock.install(time="2024-01-01")
     page.goto(report.as_uri())
+    page.clock.pause_at("2024-01-02")  # Or else a slow machine would play to the end unasked.
     cell = page.locator(".timelines figure", has_text="posterior").locator(".cell").nth(6 * 3)
     cell.hover()
     closed = found.attributions["test_new_agent"]["posterior"].closed.sel(place="cafe")[3]
@@ -328,6 +329,7 @@ def test_a_phone_shows_whole_numbers_beside_their_names_and_a_tap_gives_a_value(
     assert page.locator(".tooltip:visible").inner_text().startswith("cafe, trip 3: ")
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_any_agent_of_infer_can_be_looked_up(page, world, tmp_path, monkeypatch):
     monkeypatch.setattr(inference, "SLIDING_TRIPS", 3)
     log = smtom.simulate(world, agents=7, splits=["test_new_agent"])["test_new_agent"]
@@ -370,6 +372,7 @@ def test_whatif_shows_the_most_changed_trips_and_whose_answer_is_which(
     assert "posterior, after reinterpret: close diner" in words
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_whatif_pages_with_a_route_onward_and_with_no_answer(page, world, log, tmp_path):
     posterior, one = smtom.Posterior(world, 20), {"trip": 1, "question": "replan"}
     found = smtom.whatif(posterior, log[:1], want="food", **one)
@@ -383,6 +386,7 @@ def test_whatif_pages_with_a_route_onward_and_with_no_answer(page, world, log, t
     assert "dashed" not in page.locator("main").inner_text()
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_one_unlabelled_trip_under_way_still_gets_a_report(page, world, log, tmp_path):
     trips = log[0].trips.select(np.arange(1))
     begun = [Agent(replace(trips, agent=7, goals=np.array([-1])), Labels())]
@@ -427,6 +431,7 @@ def discovery(world):
     )
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_the_page_shows_a_change_of_mind(page, discovery, tmp_path):
     posterior, log = discovery
     found = smtom.infer(posterior, log, reveal=[0.45, 0.6], now=True)
@@ -461,6 +466,7 @@ def test_the_page_shows_a_change_of_mind(page, discovery, tmp_path):
     assert pd.read_csv(tmp_path / "trait-haste.csv")["haste"].mean() == pytest.approx(0.5)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_other_pages_and_pictures_take_barriers_and_traits(page, discovery, tmp_path):
     posterior, log = discovery
     world = posterior.world
@@ -496,6 +502,7 @@ def test_elsewhere_has_a_share_but_no_spot_on_the_map(page, world, tmp_path):
     assert ">elsewhere<" not in smtom.show_world(world)._repr_svg_()
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_real_logs_page_has_verdicts_and_a_map_of_likes(page, world, tmp_path):
     preset = people_world(world.places, timed=True)
     log = smtom.read_log(trip_rows(preset, agents=6, trips=6), preset)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+PATIENCE = 180_000  # Milliseconds. It bounds only a test that fails, so a busy machine fails none.
+
 # For each table in view, once scrolled to its end and part of the way back: whether an edge cuts a
 # cell, and whether the row's name is still there.
 CUT = """async () => {
