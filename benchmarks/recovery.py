@@ -1,4 +1,4 @@
-"""Whether `fit` recovers the world that made a log. It prints the figures of docs/fit.md.
+"""Whether `fit` recovers the world that made a log. It prints the figures of docs/fit-method.md.
 
 Give the names of some of its parts to run only those.
 """

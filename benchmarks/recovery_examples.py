@@ -1,4 +1,4 @@
-"""Whether `fit` recovers the examples and the sight. It prints a table of docs/fit.md."""
+"""Whether `fit` recovers the examples and the sight. It prints a table of docs/fit-method.md."""
 
 import sys
 import time

@@ -10,6 +10,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import average_precision_score, f1_score
 from support.assumed import seeing
 
+from smtom import files
 from smtom.amortized.recipes import online
 from smtom.amortized.runs.folders import digest, read_config
 from smtom.amortized.settings import Settings
@@ -122,7 +123,8 @@ def test_it_resumes_and_redoes_only_what_has_changed(world, tmp_path, monkeypatc
     with pytest.raises(SmtomError, match="damaged"):
         reproduce(plan, tmp_path, ["regimes"])
     config, changed = read_config(weights.parent), digest(weights.name, weights.read_bytes())
-    config._replace(digests={**config.digests, weights.name: changed}).write(weights.parent)
+    with files.training():
+        config._replace(digests={**config.digests, weights.name: changed}).write(weights.parent)
     reproduce(plan, tmp_path, ["regimes"])
     assert made[3:] == ["regimes"]
     assert "Dose response" not in (tmp_path / "summary.md").read_text()
