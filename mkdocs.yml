@@ -29,7 +29,7 @@ extra:
 plugins: [search, offline]
 
 nav:
-  - smtom: index.md
+  - Overview: index.md
   - Tutorials:
       - tutorials/one-agent.md
       - tutorials/grid.md
