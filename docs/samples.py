@@ -81,9 +81,11 @@ def blank_figures() -> contextlib.AbstractContextManager:
     return patch("smtom.report.page.as_svg", lambda _: b'<svg width="9pt" height="9pt"/>')
 
 
-def small_options(command: click.Command) -> list[str]:
+def small_options(command: click.Command, given: list[str]) -> list[str]:
     """Options to put after a command's own, which they override."""
-    most = {"--agents": _AGENTS, "--held-out": 1, "--days": 2}
+    # Added unasked, these two would make a command do another job.
+    switches = {"--held-out": 1, "--days": 2}
+    most = {"--agents": _AGENTS} | {name: switches[name] for name in switches.keys() & given}
     counts = {one.opts[0]: one.type for one in command.params}
     return [
         f"{option}={max(number, counts[option].min)}"
@@ -117,7 +119,7 @@ def _town() -> smtom.World:
 
 
 def _trips(name: str) -> None:
-    log = smtom.simulate(_town(), agents=4, splits=["test"])["test"]
+    log = smtom.simulate(_town(), agents=5, splits=["test"])["test"]
     smtom.write_log(log, name, _town())
 
 

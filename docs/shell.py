@@ -65,7 +65,7 @@ def _output(words: list[str], given: bytes) -> str:
 
 
 def _smtom(arguments: list[str], given: bytes) -> str:
-    small = samples.small_options(main.commands[arguments[0]])
+    small = samples.small_options(main.commands[arguments[0]], arguments)
     result = CliRunner().invoke(main, [*arguments, *small], input=given, catch_exceptions=False)
     if result.exit_code:
         raise RuntimeError(f"smtom {' '.join(arguments)}\n{result.output}")
