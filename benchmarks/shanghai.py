@@ -15,7 +15,7 @@ from benchmarks.measure import timed
 from smtom.cli import options
 from smtom.cli.printing import print_table
 from smtom.evaluation.attributions import attribute
-from smtom.stats.calibration import calibration_error
+from smtom.stats.calibration import calibration_error_interval
 from smtom.stats.metrics import log_loss, top_k
 
 REVEALS = (0, 0.25, 0.5, 0.75)
@@ -35,7 +35,8 @@ def main(folder: Path) -> None:
     guess = attribute(smtom.Posterior(world), test, REVEALS).goal.values
     goals = np.concatenate([trips.goals for trips, _ in test])[:, None]
     right = top_k(guess, goals, 1)
-    errors = map(calibration_error, guess.max(-1).T, right.T)
+    pairs = zip(guess.max(-1).T, right.T, strict=True)
+    errors = [calibration_error_interval(*pair, None).value for pair in pairs]
     print_table(
         [
             ["", *(f"{reveal:.0%} seen" for reveal in REVEALS)],
