@@ -101,5 +101,6 @@ if __name__ == "__main__":
             page.write_text(run(page, Path(folder)), "utf-8")
             for picture in pictures(page):
                 shutil.copy(Path(folder, picture.name), picture)
-        if (made := NOTEBOOKS / f"{page.stem}.ipynb").exists():
+        made = NOTEBOOKS / f"{page.stem}.ipynb"
+        if page.parent.name == "tutorials" and made.exists():
             nbformat.write(notebook(page), made)
