@@ -41,6 +41,18 @@ def test_the_chances_are_those_of_a_nested_logit_worked_by_hand():
     assert at_start(world, trips)[-1] == pytest.approx(expected, rel=1e-12)
 
 
+def test_the_odds_of_returning_follow_what_is_in_reach():
+    counts = {"anywhere": {"p1": 9, "p4": 3}}
+    world = city(6, coefficients={"visited_by_accessibility": 1.0}, counts=counts)
+    (trips,) = visits(world, "p0 p2 p5")
+    chances = at_start(world, trips)
+    points = world.streets.points[world.places.nodes]
+    metres = np.linalg.norm(points[[0, 2], None] - points, axis=-1)
+    in_reach = (np.array([1, 10, 1, 1, 4, 1]) / (metres + 50)).sum(1)
+    odds = chances[1:, 0] / chances[1:, 3]
+    assert odds[0] / odds[1] == pytest.approx(in_reach[0] / in_reach[1], rel=1e-9)
+
+
 @pytest.mark.parametrize("count", [8, FEW_PLACES + 60])
 @pytest.mark.parametrize("settings", [{}, KINDS | {"spreads": {"distance": 0.5}, "hidden": 4}])
 def test_the_closed_form_is_the_programs_posterior(count, settings):

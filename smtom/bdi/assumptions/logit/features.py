@@ -67,6 +67,7 @@ FEATURES = {
     "visited_by_experience": _if_visited(lambda m: np.log1p(m.experience)),
     "visited_by_novelty": _if_visited(lambda m: m.novelty),
     "visited_by_familiar_start": _if_visited(lambda m: np.log1p(m.total(m.recency * m.same_start))),
+    "visited_by_accessibility": _if_visited(lambda m: m.accessibility, POSITIONS),
     # How often and how lately it has been there.
     "visits": Feature(lambda m: np.log(m.visits.clip(min=1))),
     "recent": _tally(lambda m: np.exp(-m.age / 8)),
@@ -110,6 +111,9 @@ FEATURES = {
     "crowd_from_near": Feature(lambda m: np.log1p(m.crowd("near")), (POSITIONS,)),
     "crowd_from_district": Feature(lambda m: np.log1p(m.crowd("district")), (POSITIONS,)),
     "elsewhere": Feature(lambda m: m.is_elsewhere, (ELSEWHERE,)),
+    "elsewhere_by_experience": Feature(
+        lambda m: m.is_elsewhere * np.log1p(m.experience)[m.trip], (ELSEWHERE,)
+    ),
     "elsewhere_at_this_hour": Feature(
         lambda m: m.is_elsewhere * np.log1p(10 * m.went(m.recency * m.same_part_of_day)),
         (ELSEWHERE, TIME),

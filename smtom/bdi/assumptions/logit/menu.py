@@ -202,6 +202,15 @@ class Menu:
         return np.log((once + 1) / (self.experience - once + 1))
 
     @cached_property
+    def accessibility(self) -> np.ndarray:
+        """[trip] the log mean of 1 / distance from the start, with places weighted by popularity.
+
+        A plain logit has people explore in proportion to this, and real ones do not.
+        """
+        weight = np.bincount(self._geography.zone, 1 + self._crowd.anywhere)
+        return np.log(np.exp(-self.zone_distance) @ weight / weight.sum())
+
+    @cached_property
     def centre(self) -> np.ndarray:
         """[trip, axis] the mean position of its start and of the earlier ones."""
         points = self._geography.points[np.append(self._start, self.start)]
