@@ -171,7 +171,7 @@ def test_a_users_family_is_trained_on_and_its_held_out_worlds_are_scored(
     base, out = tiny_world(), tmp_path / "run"
     try:
         cli("amortize", "--worlds", "test-rates", "--steps", 1, "--out", out, "--no-score")
-        options = "--held-out", 1, "--agents", 2, "--particles", 500, "--json"
+        options = "--held-out", 1, "--agents", 8, "--particles", 500, "--json"
         (row,) = json.loads(cli("compare", out, *options).stdout)["rows"]
         assert (row["choice"], row["places"]) == ("test-fussy", 6)
         assert row["goal_kl"] < 0.02, row
