@@ -1,5 +1,7 @@
 import gc
+import importlib
 import json
+import pkgutil
 import shutil
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from support.pages import PATIENCE
 from support.tabular import as_csv
 from support.worlds import tiny_world
 
+import smtom
 from docs import samples
 from smtom.amortized.settings import Settings
 from smtom.amortized.training.loop import train
@@ -24,6 +27,9 @@ OFFLINE = [
 ]
 
 torch.set_num_threads(1)
+# A module that is first imported during a test would keep whatever that test has patched.
+for module in pkgutil.walk_packages(smtom.__path__, "smtom."):
+    importlib.import_module(module.name)
 
 
 def pytest_collection_modifyitems(items):
