@@ -27,7 +27,8 @@ OFFLINE = [
 ]
 
 torch.set_num_threads(1)
-# A module that is first imported during a test would keep whatever that test has patched.
+# A module that is first imported during a test would keep whatever that test has patched,
+# and its built-in kinds would be forgotten by a test that restores a registry.
 for module in pkgutil.walk_packages(smtom.__path__, "smtom."):
     importlib.import_module(module.name)
 

@@ -1,7 +1,6 @@
 """Every block of the manual is run, or else is marked as not run and checked by reading."""
 
 import json
-import pkgutil
 import re
 import shlex
 import tomllib
@@ -29,8 +28,6 @@ WITH_CODE = [page for page, text in TEXTS.items() if re.search("```(python|sh)",
 @pytest.fixture
 def _own_kinds():
     """Forget the classes that a page defines, so that they take no name from another test's."""
-    for module in pkgutil.walk_packages(smtom.__path__, "smtom."):  # Built-in ones must stay.
-        import_module(module.name)
     kinds = [getattr(getattr(smtom, name), "kinds", None) for name in smtom.__all__]
     registries = [MODELS, RECIPES, FAMILIES, *(one for one in kinds if isinstance(one, dict))]
     before = [dict(registry) for registry in registries]
