@@ -21,7 +21,7 @@ from smtom.stats.calibration import calibration_error_interval
 from smtom.stats.metrics import log_loss, top_k
 
 HELD = 0.3
-REVEALS = default_reveals(True)
+REVEALS = default_reveals(held_back=True)
 # The planner's settings that switch each assumption off. The others are not fitted again.
 WITHOUT = {
     "own earlier routes": {"personal": False},

@@ -18,12 +18,12 @@ from smtom.bdi.assumptions import counting
 from smtom.bdi.logs import Log, held_from
 from smtom.bdi.presets.people import people_world
 from smtom.cli import options
-from smtom.evaluation.attributions import attribute
+from smtom.evaluation.attributions import attribute, default_reveals
 from smtom.stats.bootstrap import mean_interval
 from smtom.stats.metrics import log_loss, top_k
 
 HELD = 0.3
-REVEALS = (0, 0.25, 0.5, 0.75)
+REVEALS = default_reveals(held_back=True)
 
 
 def read(folder: Path) -> tuple[smtom.World, Log, Log, np.ndarray]:

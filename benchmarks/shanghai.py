@@ -14,11 +14,11 @@ import smtom
 from benchmarks.measure import timed
 from smtom.cli import options
 from smtom.cli.printing import print_table
-from smtom.evaluation.attributions import attribute
+from smtom.evaluation.attributions import attribute, default_reveals
 from smtom.stats.calibration import calibration_error_interval
 from smtom.stats.metrics import log_loss, top_k
 
-REVEALS = (0, 0.25, 0.5, 0.75)
+REVEALS = default_reveals(held_back=True)
 TIMED = 300  # Trips.
 
 
