@@ -149,8 +149,14 @@ def _on_cluster(
             raise SmtomError(
                 f"Several workers of {address} died on the same task. Give them more memory."
             ) from error
-        except (CancelledError, CommClosedError, ConnectionError) as error:
-            raise SmtomError(f"The scheduler at {address} was lost ({error}).") from error
+        except Exception as error:
+            # A client that knows of the loss fails in many ways, even with an AttributeError.
+            broken = isinstance(error, CancelledError | CommClosedError | ConnectionError)
+            if client.status == "running" and not broken:
+                raise
+            raise SmtomError(
+                f"The scheduler at {address} was lost. Start it again, and repeat the command."
+            ) from error
 
 
 def _wait(client: "Client", ready: Callable[[], bool]) -> None:

@@ -180,15 +180,26 @@ def test_a_cluster_gives_the_serial_results_though_a_worker_is_killed(
             patch.setattr(module, "version", lambda _: "0.0")
             with pytest.raises(SmtomError, match=r"Install 0\.0 there"):
                 list(cluster.map(abs, [(1,)]))
+        with pytest.raises(FileNotFoundError):  # A task's own failure is not the scheduler's.
+            list(cluster.map(os.stat, [(tmp_path / "absent",)]))
 
-        # The scheduler goes while one caller is waiting for a result, and another is not.
+        # The scheduler goes while one caller is waiting for a result, and two others are not.
+        # One of those comes back at once, and one when Dask has given up reconnecting.
+        late, client = cluster.map(abs, zip(count())), module._connect(cluster.scheduler)
+        with monkeypatch.context() as patch:
+            patch.setattr(module, "_connect", lambda _: client)
+            next(late)
         victim.unlink()
         waiting = thread.submit(attribute, Stalling(), log, workers=cluster)
         wait_until(lambda: waiting.done() or victim.exists())
         scheduler.kill()
+        scheduler.wait()
         for finish in (lambda: list(tiny), lambda: waiting.result(120)):
             with pytest.raises(SmtomError, match="was lost"):
                 finish()
+        wait_until(lambda: client.status == "closed")
+        with pytest.raises(SmtomError, match="was lost"):
+            list(late)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Workers watch their parent's id.")
