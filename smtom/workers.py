@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from importlib.metadata import version
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -77,23 +77,27 @@ SERIAL = Workers()
 
 
 def _in_processes(jobs: int, function: bytes, tasks: _Tasks) -> Iterator[tuple[int, Any]]:
-    # The backend is named, or else a caller's `parallel_config` could send the work elsewhere.
-    parallel = Parallel(jobs, backend="loky", return_as="generator_unordered", max_nbytes=None)
+    parallel = Parallel(
+        jobs,
+        backend="loky",  # Or else a caller's `parallel_config` could send the work elsewhere.
+        return_as="generator_unordered",
+        max_nbytes=None,
+        initializer=_end_with,
+        initargs=(os.getpid(),),
+    )
     try:
-        yield from parallel(delayed(_do_one)(os.getpid(), function, *task) for task in tasks)
+        yield from parallel(delayed(_do_one)(function, *task) for task in tasks)
     except BrokenExecutor as error:
         raise SmtomError(
             "A worker process died, perhaps for lack of memory. Try fewer --jobs."
         ) from error
 
 
-def _do_one(parent: int, function: bytes, number: int, task: tuple[Any, ...]) -> tuple[int, Any]:
-    _end_with(parent)
+def _do_one(function: bytes, number: int, task: tuple[Any, ...]) -> tuple[int, Any]:
     with plugin_errors():  # The frames that show a plugin's line do not leave this process.
         return number, _unpack(function)(*task)
 
 
-@cache
 def _end_with(parent: int) -> None:
     """Stop this worker when its parent is killed, so that it does not keep a run locked."""
 
@@ -102,7 +106,7 @@ def _end_with(parent: int) -> None:
             time.sleep(0.2)
         os._exit(1)
 
-    if os.name == "posix" and os.getpid() != parent:
+    if os.name == "posix":
         threading.Thread(target=watch, daemon=True).start()
 
 

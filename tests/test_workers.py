@@ -76,12 +76,14 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-def start(stack, folder, *arguments):
+def start(stack, folder, *arguments, **options):
     """A Python process with its own working, scratch and cache folders, killed with the stack."""
     folder.mkdir()
     own = {"SMTOM_CACHE": str(folder), "TMPDIR": str(folder), "PYTHONPATH": str(ROOT)}
     command = [sys.executable, *map(str, arguments)]
-    process = stack.enter_context(subprocess.Popen(command, cwd=folder, env=os.environ | own))
+    process = stack.enter_context(
+        subprocess.Popen(command, cwd=folder, env=os.environ | own, **options)
+    )
     stack.callback(process.kill)
     return process
 
@@ -203,7 +205,7 @@ def test_a_cluster_gives_the_serial_results_though_a_worker_is_killed(
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Workers watch their parent's id.")
-def test_workers_let_go_of_their_locks_when_their_parent_is_killed(tmp_path):
+def test_busy_and_idle_workers_stop_when_their_parent_is_killed(tmp_path):
     script = """
 import time, filelock, pathlib
 from smtom.workers import Workers
@@ -214,8 +216,10 @@ def hold():
 list(Workers(2).map(hold, [()]))
 """
     with ExitStack() as stack:
-        start(stack, tmp_path / "parent", "-c", script)
+        parent = start(stack, tmp_path / "parent", "-c", script, stdout=subprocess.PIPE)
         wait_until((tmp_path / "parent/held").exists)
+        parent.kill()
+        parent.communicate(timeout=60)  # The pipe stays open for as long as any worker lives.
     with FileLock(tmp_path / "parent/lock", timeout=60) as lock:
         assert lock.is_locked
 
